@@ -1,0 +1,1 @@
+"""Apps that live behind the door. They import nothing from `gateway`."""
