@@ -1,0 +1,1 @@
+"""Demo app: open, list and settle insurance claims."""

@@ -1,0 +1,1 @@
+"""Demo app: look up made-up insurance policies."""
