@@ -1,0 +1,67 @@
+"""`tools` and `call`: look and try, from a terminal."""
+
+import sys
+
+import msgspec
+from msgspec import Raw
+
+from gateway.cli.client import CannotAsk, DoorClient, read_list
+from gateway.cli.terminal import complain, printable, table
+from gateway.protocol import names
+from gateway.protocol.calls import Fields, Outcome
+from gateway.protocol.jsonrpc import UNREADABLE, decode_fields, peek
+
+
+def _print_json(data: bytes | Raw) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(bytes(data)) + b"\n")
+
+
+def tools(client: DoorClient, *, as_json: bool) -> int:
+    result = client.ask(names.TOOLS.method, {})
+    listed = read_list(client, result)
+    if as_json:
+        _print_json(result)
+        return 0
+    owners = [app for app, count in listed.report.answered.items() for _ in range(count)]  # both are in fleet order
+    owners += [""] * (len(listed.tools) - len(owners))
+    summaries = [tool.description.strip().partition("\n")[0][:120] for tool in listed.tools]
+    rows = list(zip([tool.name for tool in listed.tools], owners, summaries, strict=False))
+    table(("TOOL", "APP", "DESCRIPTION"), rows, cut=True)
+    for absent in listed.report.unavailable:
+        print(printable(f"unavailable: {absent.app} ({absent.reason}: {absent.error})"))
+    for withheld in listed.report.withheld:
+        print(printable(f"withheld: {withheld.app}'s {withheld.name} ({withheld.reason})"))
+    return 0
+
+
+def call(client: DoorClient, tool: str, arguments: str, *, as_json: bool) -> int:
+    try:
+        given = decode_fields(sys.stdin.read() if arguments == "-" else arguments)
+    except (*UNREADABLE, UnicodeEncodeError) as error:
+        complain(f"""the arguments must be a JSON object, such as '{{"name": "value"}}': {error}""")
+        return 2
+    try:
+        result = client.ask(names.CALL_TOOL, {"name": tool, "arguments": given})
+    except CannotAsk as error:
+        if error.status != 200:
+            raise
+        complain(str(error))
+        return 1
+    outcome = Outcome(decode_fields(result))
+    if as_json:
+        _print_json(result)
+    elif outcome.needs_input:
+        complain(f"{tool} asks for input, which this command cannot give")
+    else:
+        _print_result(outcome.fields)
+    return int(outcome.is_error or outcome.needs_input)
+
+
+def _print_result(fields: Fields) -> None:
+    blocks = peek(fields.get("content"), list[Fields], [])
+    for block in blocks:
+        kind, mime_type, uri = (peek(block.get(key), str, "") for key in ("type", "mimeType", "uri"))
+        text = peek(block.get("text"), str, f"[{' '.join(filter(None, (kind, mime_type, uri)))}]")
+        print(printable(text, keep="\n\t"))
+    if not blocks and "structuredContent" in fields:
+        _print_json(fields["structuredContent"])

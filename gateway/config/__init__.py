@@ -1,0 +1,1 @@
+"""What was configured, kept apart from live state."""

@@ -1,0 +1,60 @@
+"""Turns parsed tables into sections, with errors that name the key and the likely fix."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from gateway.config.schema import ConfigError, Section
+
+S = TypeVar("S", bound=Section)
+
+_PLAIN_WORDS = {"`str`": "text in quotes", "`int`": "a whole number", "`float`": "a number", "`bool`": "true or false"}
+_PLAIN_WORDS |= {"`array`": "a list in [ ]", "`object`": "a table"}
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    choices = sorted(choices)
+    close = difflib.get_close_matches(word.lower().replace("-", "_"), choices, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"the choices are {', '.join(choices) or 'none'}"
+
+
+def section(table: object, kind: type[S], where: str = "") -> S:
+    if not isinstance(table, dict):
+        raise ConfigError(f"{where}: expected a table, such as [{where}]")
+    annotations = {field.name: field for field in msgspec.structs.fields(kind)}
+    values = {}
+    for key, value in table.items():
+        place = f"{where}.{key}".lstrip(".")
+        if key not in annotations:
+            raise ConfigError(f"{place}: unknown key; {suggest(key, annotations)}")
+        values[key] = _value(value, annotations[key].type, place)
+    for name, field in annotations.items():
+        if field.required and name not in values:
+            raise ConfigError(f"{where}.{name}: missing; add it")
+    return kind(**values)
+
+
+def _value(value: object, annotation: Any, place: str) -> object:
+    info = inspect.type_info(annotation)
+    if isinstance(info, inspect.UnionType) and isinstance(info.types[0], inspect.StructType):
+        info = info.types[0]
+    if isinstance(info, inspect.StructType):
+        return section(value, info.cls, place)  # type: ignore[type-var]
+    if isinstance(info, inspect.DictType) and isinstance(info.value_type, inspect.StructType):
+        if not isinstance(value, dict):
+            raise ConfigError(f"{place}: expected tables, such as [{place}.NAME]")
+        kind: Any = info.value_type.cls
+        return {name: section(table, kind, f"{place}.{name}") for name, table in value.items()}
+    if isinstance(info, inspect.LiteralType) and value not in info.values:
+        raise ConfigError(f"{place}: {value!r} is not allowed; {suggest(str(value), map(str, info.values))}")
+    if isinstance(info, inspect.ListType) and isinstance(value, list):
+        value = [str(item) if type(item) in (int, float) else item for item in value]  # args = ["--port", 80]
+    try:
+        return msgspec.convert(value, annotation, strict=False)  # not strict: "${PORT}" expands to text
+    except msgspec.ValidationError as error:
+        problem = re.sub(r"`\w+`", lambda word: _PLAIN_WORDS.get(word[0], word[0]), str(error))
+        raise ConfigError(f"{place}: {problem[0].lower()}{problem[1:]}") from None

@@ -1,0 +1,149 @@
+"""The MCP endpoint on Streamable HTTP."""
+
+import asyncio
+
+from msgspec import UNSET
+
+from gateway.config.schema import Server
+from gateway.doors import modern
+from gateway.doors.batches import answer_batch
+from gateway.doors.legacy import Conversation
+from gateway.doors.replies import Headers, HttpReply, Receive, Send, send_json
+from gateway.doors.requests import Request, Visitor, as_fault, split_meta
+from gateway.doors.sessions import Sessions
+from gateway.protocol import jsonrpc, names
+from gateway.protocol.calls import Handler
+from gateway.protocol.faults import Code, Fault
+from gateway.protocol.jsonrpc import BadEnvelope, Message
+from gateway.runtime import sweep
+
+_LEGACY = {version.encode(): version for version in names.LEGACY}
+_TRANSPORT_ERRORS = frozenset(kind for kind in Code if -32000 < kind.value[0] < -31000) | {Code.HEADER_MISMATCH}
+
+Response = tuple[int, bytes, Headers]
+
+
+class Endpoint:
+    def __init__(self, handler: Handler, server: Server) -> None:
+        self._handler = handler
+        self._server = server
+        self.sessions = Sessions(server.max_sessions, server.session_keep_alive_secs)
+        self.draining = False
+
+    async def serve(self, verb: str, visitor: Visitor, receive: Receive, send: Send) -> None:
+        """Raises a `Fault` for a request that is refused before it is read."""
+        body = await self._read(visitor, receive) if verb == "POST" else None
+        reply = HttpReply(visitor.headers, receive, send)
+        sweep.arm(reply)
+        try:
+            if body is None:
+                status, body, headers = await self._about_session(verb, visitor, reply)
+            else:
+                status, body, headers = await self._answer(body, visitor, reply)
+            if reply.streaming:
+                await reply.end_stream(body)
+            else:
+                await send_json(send, status, body, headers)
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if not reply.cancelled or task is None or task.uncancel():
+                raise
+            await reply.end_cancelled()
+        finally:
+            reply.close()
+
+    async def _read(self, visitor: Visitor, receive: Receive) -> bytes:
+        limit = self._server.max_body_size
+        if int(visitor.headers.get(b"content-length", 0)) > limit:
+            raise _too_large(limit)
+        event = await receive()
+        body: bytes = event.get("body", b"")
+        if event.get("more_body"):
+            parts, size = [body], len(body)
+            while event.get("more_body") and size <= limit:
+                event = await receive()
+                parts.append(event.get("body", b""))
+                size += len(parts[-1])
+            body = b"".join(parts)
+        if len(body) > limit:
+            raise _too_large(limit)
+        if event["type"] != "http.request":
+            raise Fault(Code.INVALID_REQUEST, "the client left before it had sent its request")
+        return body
+
+    async def _answer(self, body: bytes, visitor: Visitor, reply: HttpReply) -> Response:
+        request_id, is_modern = None, False
+        try:
+            message = jsonrpc.read_from_client(body)
+            if not isinstance(message, Message):
+                return await self._batch(message, visitor, reply)
+            if message.method is None or message.id is UNSET or message.id is None:
+                if b"mcp-session-id" in visitor.headers:
+                    self._conversation(visitor).hear(message)
+                return 202, b"", ()
+            request_id, is_modern = message.id, True
+            if self.draining and "requestState" not in (message.params or ()):
+                raise Fault(Code.OUT_OF_SERVICE, "the door is stopping; the request did not run")
+            request = split_meta(request_id, message.method, message.params)
+            version = visitor.headers.get(b"mcp-protocol-version")
+            if names.VERSION_KEY in request.meta or not (version is None or version in _LEGACY or _is_legacy(request)):
+                fields = await modern.serve(self._handler, request, visitor, reply, over_http=True)
+                return 200, jsonrpc.response(request_id, fields), ()
+            is_modern = False
+            if request.method == "initialize":
+                return await self._initialize(request, visitor, reply)
+            conversation = self._conversation(visitor)
+            reply.survives_disconnect = conversation.established  # such a client cancels by a notification
+            return 200, jsonrpc.response(request_id, await conversation.serve(request, visitor, reply)), ()
+        except BadEnvelope as bad:
+            return bad.status, jsonrpc.error_response(bad.request_id, bad), ()
+        except Exception as error:
+            fault = as_fault(error)
+            # To a legacy client any status but 200 is a failure of the transport, and 404 a lost session.
+            plain = not is_modern and fault.kind not in _TRANSPORT_ERRORS
+            return 200 if plain else fault.status, jsonrpc.error_response(request_id, fault), fault.headers
+
+    def _conversation(self, visitor: Visitor) -> Conversation:
+        if session_id := visitor.headers.get(b"mcp-session-id"):
+            return self.sessions.find(visitor.caller, session_id)
+        version = _LEGACY.get(visitor.headers.get(b"mcp-protocol-version", b""), "")
+        return Conversation(self._handler, self._server.question_timeout, version)
+
+    async def _initialize(self, request: Request, visitor: Visitor, reply: HttpReply) -> Response:
+        conversation = Conversation(self._handler, self._server.question_timeout)
+        body = jsonrpc.response(request.id, await conversation.serve(request, visitor, reply))
+        return 200, body, [(b"mcp-session-id", self.sessions.add(visitor.caller, conversation))]
+
+    async def _batch(self, batch: list[bytes], visitor: Visitor, reply: HttpReply) -> Response:
+        version = visitor.headers.get(b"mcp-protocol-version")
+        if self.draining:
+            raise Fault(Code.OUT_OF_SERVICE, "the door is stopping; the requests did not run")
+        if version is not None and version not in _LEGACY:
+            raise BadEnvelope(Code.INVALID_REQUEST, "this revision has no batches")
+        conversation = self._conversation(visitor)
+        reply.survives_disconnect = conversation.established
+        body = await answer_batch(batch, conversation, visitor, reply)
+        return 200 if body else 202, body, ()
+
+    async def _about_session(self, verb: str, visitor: Visitor, reply: HttpReply) -> Response:
+        session_id = visitor.headers.get(b"mcp-session-id")
+        if verb not in ("GET", "DELETE") or not session_id or (verb == "GET" and not reply.streams):
+            allowed = ((b"allow", b"GET, POST, DELETE" if session_id else b"POST"),)
+            raise Fault(Code.WRONG_VERB, "this is an MCP endpoint: POST a JSON-RPC message to it", headers=allowed)
+        conversation = self.sessions.find(visitor.caller, session_id)
+        if verb == "DELETE":
+            self.sessions.end(visitor.caller, session_id)
+        elif self.draining:
+            raise Fault(Code.OUT_OF_SERVICE, "the door is stopping")
+        else:
+            await conversation.listen(visitor, reply)
+        return 200, b"", ()
+
+
+def _is_legacy(request: Request) -> bool:
+    """Some clients put the newest revision that they know in the header of their `initialize`."""
+    return request.method == "initialize" and "protocolVersion" in request.params
+
+
+def _too_large(limit: int) -> Fault:
+    return Fault(Code.TOO_LARGE, f"the request is larger than max_body_size, {limit} bytes")

@@ -1,0 +1,64 @@
+"""Putting an app's questions to a legacy client, on the stream of the request that caused them."""
+
+import asyncio
+import itertools
+import secrets
+
+from msgspec import Raw
+
+from gateway.doors.requests import Reply
+from gateway.protocol import jsonrpc, names
+from gateway.protocol.calls import Fields
+from gateway.protocol.faults import Code, Fault
+from gateway.protocol.jsonrpc import Id, Message, fields_of, members, peek, raw
+from gateway.runtime.sweep import Deadline
+
+_ids = itertools.count(1)
+
+
+class Questions:
+    __slots__ = ("_open",)
+
+    def __init__(self) -> None:
+        self._open: dict[object, asyncio.Future[Message]] = {}
+
+    def answer(self, message: Message) -> None:
+        waiting = self._open.get(message.id)
+        if waiting is not None and not waiting.done():
+            waiting.set_result(message)
+
+    async def ask(self, requests: Fields, capabilities: Raw, reply: Reply, timeout: float) -> Fields:
+        """The `inputResponses` for an outcome's `inputRequests`."""
+        questions = {key: _question(members(request), capabilities, reply) for key, request in requests.items()}
+        ids: dict[str, Id] = {key: next(_ids) for key in questions}
+        try:
+            for key, (method, params) in questions.items():
+                self._open[ids[key]] = asyncio.get_running_loop().create_future()
+                reply.push(jsonrpc.request(ids[key], method, params))
+            with Deadline(timeout):
+                return {key: _response(key, await self._open[ids[key]]) for key in questions}
+        except TimeoutError:
+            raise Fault(Code.INTERNAL, f"the client did not answer a question within {timeout:g} s") from None
+        finally:
+            for question_id in ids.values():
+                waiting = self._open.pop(question_id)
+                if waiting.cancelled() or not waiting.done():
+                    reply.push(jsonrpc.notification(names.CANCELLED, {"requestId": question_id}))
+
+
+def _question(request: Fields, capabilities: Raw, reply: Reply) -> tuple[str, Fields]:
+    method, params = peek(request.get("method"), str, ""), members(request.get("params"))
+    needed = names.QUESTIONS.get(method)
+    if needed not in members(capabilities) or not reply.streams:
+        raise Fault(Code.INVALID_REQUEST, f"the app needs {method[:100]}, which this client cannot be asked")
+    if params.get("mode") == Raw(b'"url"') and "elicitationId" not in params:
+        params |= fields_of(elicitationId=secrets.token_hex(8))
+    return method, params
+
+
+def _response(key: str, answer: Message) -> Raw:
+    if answer.error is None:
+        return raw(answer.result or {})
+    if key != names.PARKED_QUESTION:
+        raise Fault(Code.INTERNAL, f"the client did not answer the app's question: {answer.error.message[:300]}")
+    return raw({"error": {"code": answer.error.code, "message": answer.error.message}})

@@ -1,0 +1,83 @@
+"""What both eras' requests have in common."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import msgspec
+from msgspec import Raw
+
+from gateway.protocol import names
+from gateway.protocol.calls import Call, Caller, Fields, Scope
+from gateway.protocol.faults import Code, Fault
+from gateway.protocol.jsonrpc import Id, decode_fields, decode_text, param
+from gateway.runtime.log import log
+
+MAX_NAME = 8192
+
+_KNOWN = frozenset({"name", "arguments", "uri", "taskId", "ref", "cursor", "requestState", "inputResponses", "task"})
+_FOLDED = frozenset(key.casefold() for key in _KNOWN | {"_meta"})
+_NULL = Raw(b"null")
+
+
+class Reply(Protocol):
+    """Where one request's messages go, before its response."""
+
+    @property
+    def streams(self) -> bool: ...
+
+    def push(self, message: bytes) -> None: ...
+
+    def cancel(self) -> None:
+        """Stops the request's work. It gets no response."""
+
+
+class Visitor(msgspec.Struct, gc=False):
+    """What the transport knows of whoever sent a message."""
+
+    caller: Caller
+    scope: Scope
+    headers: Mapping[bytes, bytes] = {}
+    via: tuple[str, ...] = ()
+
+
+class Request(msgspec.Struct, gc=False):
+    id: Id
+    method: str
+    params: Fields
+    meta: Fields
+
+
+def split_meta(request_id: Id, method: str, params: Fields | None) -> Request:
+    if not params:
+        return Request(request_id, method, {}, {})
+    meta = params.pop("_meta", _NULL)
+    try:
+        return Request(request_id, method, params, {} if meta == _NULL else decode_fields(meta))
+    except msgspec.ValidationError:
+        raise Fault(Code.MALFORMED, "params._meta must be an object") from None
+
+
+def call_of(request: Request, visitor: Visitor) -> Call:
+    params, name = request.params, ""
+    if not params.keys() <= _KNOWN:
+        for key in params.keys() - _KNOWN:
+            if key.casefold() in _FOLDED:  # Go reads "Name" as "name", and would run what no guard has checked
+                raise Fault(Code.INVALID_PARAMS, f"params.{key} is written in the wrong case")
+    if naming := names.NAMED_BY.get(request.method):
+        try:
+            name = decode_text(params[naming])
+        except (KeyError, msgspec.ValidationError):
+            name = param(params, naming, str)
+        if len(name) > MAX_NAME:
+            raise Fault(Code.INVALID_PARAMS, f"params.{naming} is longer than {MAX_NAME} characters")
+    call = Call(request.method, visitor.caller, params, request.meta, name, visitor.scope, visitor.headers, visitor.via)
+    if names.GATE_KEY in request.meta:
+        call.patient = True
+    return call
+
+
+def as_fault(error: Exception) -> Fault:
+    if isinstance(error, Fault):
+        return error
+    log.error("request failed", exc_info=error)
+    return Fault(Code.INTERNAL, "the gateway failed on this request; its log has the cause")

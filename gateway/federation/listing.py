@@ -1,0 +1,87 @@
+"""One app's answer to one list."""
+
+from typing import NamedTuple
+
+from msgspec import Raw, Struct
+
+from gateway.protocol import items
+from gateway.protocol.calls import Fields, Route
+from gateway.protocol.faults import Outage, Reason
+from gateway.protocol.jsonrpc import decode_text, members, peek, raw
+from gateway.protocol.names import PROMPTS, TOOLS, UNAVAILABLE_KEY, WITHHELD_KEY, Kind
+
+MALFORMED = "malformed: "
+_MAX_NESTED = 10_000
+
+
+class Item(NamedTuple):
+    route: Route
+    json: Raw
+
+
+class Listing:
+    """The parse of one list's bytes. It is shared by all who get the same bytes."""
+
+    __slots__ = ("__weakref__", "items", "malformed", "sent")
+
+    def __init__(self, app: str, prefix: str, kind: Kind, sent: Raw) -> None:
+        self.sent = sent
+        self.items: list[Item] = []
+        self.malformed: list[tuple[str, str]] = []
+        entries = peek(sent, list[Raw], None)
+        if entries is None:
+            raise Outage(Reason.GARBAGE, f"sent a result with no list of {kind.field}")
+        prefix = prefix if kind in (TOOLS, PROMPTS) else ""
+        for entry in entries:
+            try:
+                self.items.append(_item(app, prefix, kind, entry))
+            except items.Malformed as error:
+                name = items.prefixed(prefix, peek(members(entry).get(kind.key), str, ""))
+                self.malformed.append((name, MALFORMED + str(error)))
+
+
+def _item(app: str, prefix: str, kind: Kind, entry: Raw) -> Item:
+    entry, fields = items.mend(kind, entry)
+    own_name = decode_text(fields[kind.key])
+    name = items.prefixed(prefix, own_name)
+    if prefix:
+        entry = raw(fields | {"name": name})
+    if kind is not TOOLS:
+        return Item(Route(app, name, own_name), entry)
+    needs_task = members(fields.get("execution")).get("taskSupport") == Raw(b'"required"')
+    meta = members(fields.get("_meta"))
+    ui = peek(members(meta.get("ui")).get("resourceUri") or meta.get("ui/resourceUri"), str, "")
+    return Item(Route(app, name, own_name, items.mirrors_of(fields["inputSchema"]), needs_task, ui), entry)
+
+
+class _Absent(Struct):
+    app: str
+    error: str = ""
+    reason: str = ""
+
+
+class _Withheld(Struct):
+    app: str
+    name: str = ""
+    reason: str = ""
+
+
+class Answer:
+    """A listing, with what the app said around it."""
+
+    __slots__ = ("fields", "listing", "public", "ttl", "unavailable", "withheld")
+
+    def __init__(self, app: str, fields: Fields, listing: Listing) -> None:
+        self.fields = fields
+        self.listing = listing
+        self.ttl = int(min(max(peek(fields.get("ttlMs"), float, 0), 0), 2**53 - 1))
+        self.public = fields.get("cacheScope") == Raw(b'"public"')
+        meta = members(fields.get("_meta"))  # the app may be a door too
+        self.unavailable = [
+            {"app": f"{app}/{inner.app}", "error": inner.error, "reason": inner.reason}
+            for inner in peek(meta.get(UNAVAILABLE_KEY), list[_Absent], [])[:_MAX_NESTED]
+        ]
+        self.withheld = [
+            {"app": f"{app}/{inner.app}", "name": inner.name, "reason": inner.reason}
+            for inner in peek(meta.get(WITHHELD_KEY), list[_Withheld], [])[:_MAX_NESTED]
+        ]

@@ -1,0 +1,83 @@
+"""An app's place in the fleet, and the fan-out."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+from weakref import WeakValueDictionary
+
+from msgspec import Raw
+
+from gateway.federation.changes import Changes
+from gateway.federation.listing import Answer, Listing
+from gateway.federation.vigil import Vigil, as_outage
+from gateway.protocol.calls import App, Call, Caller, Change, Handler, Outcome
+from gateway.protocol.faults import Fault, Outage
+from gateway.protocol.names import LISTS, Kind
+from gateway.runtime.chores import Chores
+
+_ABSENT = Raw(b"null")
+
+
+class Lister:
+    """Asks one app for one kind of list."""
+
+    def __init__(self, member: "Member", kind: Kind, changes: Changes) -> None:
+        self._app = member.app
+        self._handler = member.handler
+        self._kind = kind
+        self._parsed: WeakValueDictionary[bytes, Listing] = WeakValueDictionary()
+        self._vigil = Vigil(self._probe, partial(self._changed, changes.announce), changes.has_listeners, member.chores)
+        self.last: Answer | None = None
+
+    async def ask(self, call: Call) -> Answer | Outage:
+        vigil = self._vigil
+        if vigil.troubled and not call.patient and (hang := vigil.hang_for(call.caller)):
+            return hang
+        try:
+            outcome = await self._handler(call)
+            if self.last is None or self.last.fields != outcome.fields:
+                self.last = self._parse(outcome)
+        except Fault as fault:
+            outage = as_outage(fault)
+            vigil.failed(call, outage)
+            return outage
+        if vigil.troubled:
+            vigil.answered(call.caller)
+        return self.last
+
+    def _parse(self, outcome: Outcome) -> Answer:
+        sent = outcome.fields.get(self._kind.field, _ABSENT)
+        key = bytes(sent)
+        listing = self._parsed.get(key)
+        if listing is None:
+            listing = self._parsed[key] = Listing(self._app.name, self._app.prefix, self._kind, Raw(key))
+        return Answer(self._app.name, outcome.fields | {self._kind.field: listing.sent}, listing)
+
+    async def _probe(self, call: Call) -> Outcome:
+        outcome = await self._handler(call)
+        self._parse(outcome)
+        return outcome
+
+    def _changed(self, announce: Callable[[Change], None], caller: Caller | None) -> None:
+        announce(Change(self._app.name, self._kind.changed, caller))
+
+
+class Member:
+    def __init__(self, app: App, handler: Handler, changes: Changes) -> None:
+        self.name = app.name
+        self.app = app
+        self.handler = handler
+        self.chores = Chores()
+        self.listers = {method: Lister(self, kind, changes) for method, kind in LISTS.items()}
+
+
+async def ask_all(fleet: Sequence[Member], call: Call) -> list[Answer | Outage]:
+    """Asks every member at once. Each link keeps its own deadline."""
+    start, method = asyncio.get_running_loop().create_task, call.method
+    tasks = [start(member.listers[method].ask(call)) for member in fleet]
+    try:
+        return [await task for task in tasks]
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        raise

@@ -1,0 +1,43 @@
+"""Task ids. The one that a caller gets names the app and its own id, and opens for that caller alone."""
+
+from msgspec import Raw
+
+from gateway.protocol.calls import Call, Fields, Notify, Route
+from gateway.protocol.faults import Code, Fault
+from gateway.protocol.jsonrpc import members, peek, raw
+from gateway.protocol.names import RELATED_TASK_KEY
+from gateway.protocol.seal import Seal
+
+TASK_TYPE = Raw(b'"task"')
+
+
+class TaskIds:
+    def __init__(self, seal: Seal) -> None:
+        self._seal = seal
+
+    def route(self, call: Call, task_id: str) -> Route:
+        """Its `name` is the tool that made the task, so that what forbids the tool forbids its tasks."""
+        opened = self._seal.open(task_id, tuple[str, str, str], _holder(call))
+        if opened is None or not (call.scope.uses(opened[0]) and call.scope.shows(opened[0], opened[1])):
+            raise Fault(Code.INVALID_PARAMS, "Unknown task")
+        return Route(*opened)
+
+    def sealed(self, call: Call, route: Route, fields: Fields) -> Fields:
+        """`fields`, with each place that can hold a task's id rewritten."""
+        fields = dict(fields)
+        if own_id := peek(fields.get("taskId"), str, ""):
+            fields["taskId"] = raw(self._seal.close((route.app, route.name, own_id), _holder(call)))
+        for outer, inner in (("task", None), ("_meta", RELATED_TASK_KEY)):
+            if nested := members(fields.get(outer)):
+                if inner is None:
+                    fields[outer] = raw(self.sealed(call, route, {k: v for k, v in nested.items() if k != "task"}))
+                elif inner in nested:
+                    fields[outer] = raw(nested | {inner: self.sealed(call, route, members(nested[inner]))})
+        return fields
+
+    def sealing(self, call: Call, route: Route, notify: Notify) -> Notify:
+        return lambda method, params: notify(method, self.sealed(call, route, params))
+
+
+def _holder(call: Call) -> tuple[str, str, str]:
+    return "task", call.caller.id, call.caller.org

@@ -1,0 +1,29 @@
+"""Whose message is it, when nothing on the wire says?"""
+
+from gateway.links.channel import Exchange
+from gateway.protocol.calls import Caller
+
+
+class Audience:
+    """The calls in flight on one stream.
+
+    A message that names no request can be from any call that the stream ever carried. So it is given to a call only
+    if one caller made them all, and one is in flight. When the door has a single client, any of them will do.
+    """
+
+    def __init__(self, single_client: bool) -> None:
+        self._single_client = single_client
+        self._caller: Caller | None = None
+        self._mixed = False
+        self.calls: dict[Exchange, None] = {}
+
+    def join(self, exchange: Exchange) -> None:
+        self.calls[exchange] = None
+        if exchange.call.caller is not self._caller:
+            self._mixed |= self._caller not in (None, exchange.call.caller)
+            self._caller = exchange.call.caller
+
+    def pick(self) -> Exchange | None:
+        if self._mixed or (len(self.calls) > 1 and not self._single_client):
+            return None
+        return next(reversed(self.calls), None)

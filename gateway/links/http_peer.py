@@ -1,0 +1,154 @@
+"""An app that speaks HTTP or ZAP: remote, on a Unix socket, or started by the door."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from time import monotonic
+from urllib.parse import urlsplit
+
+from gateway.links.channel import Channel
+from gateway.links.era import is_modern
+from gateway.links.hop import Hop
+from gateway.links.http import HttpChannel
+from gateway.links.launching import awake, keeper_of, launch_of
+from gateway.links.legacy import Legacy, told
+from gateway.links.modern import Modern
+from gateway.links.streams import SseChannel, request_target
+from gateway.protocol import headers, names
+from gateway.protocol.calls import NOBODY, Call, Caller, Handler, Outcome
+from gateway.protocol.faults import Code, Fault, Outage, Reason
+from gateway.runtime.recent import Recent
+from gateway.supervisor.children import Child, StartFailed
+from gateway.wire.http1 import Http1
+from gateway.wire.pool import Pool
+from gateway.wire.transport import Transport
+from gateway.wire.zap import Zap
+
+
+def transport_to(url: str) -> tuple[Transport, str]:
+    """A transport to the URL's origin, and that origin's Host."""
+    parts = urlsplit(url)
+    host = parts.netloc.encode("idna").decode()
+    if parts.scheme == "http":
+        return Pool((parts.hostname or "", parts.port or 80), Http1), host
+    from gateway.wire.https import Https  # httpx is slow to import
+
+    return Https(f"https://{host}"), host
+
+
+class HttpPeer:
+    def __init__(self, hop: Hop) -> None:
+        self._hop = hop
+        app = hop.app
+        self._socket = app.socket or (hop.door.nursery.socket_path() if app.run else "")
+        if self._socket:
+            self.transport: Transport = Pool(self._socket, Zap if app.wire == "zap" else Http1)
+            host, target = "localhost:80", b"/sse" if app.type == "sse" else b"/mcp"  # the Python SDK wants a port
+        else:
+            self.transport, host = transport_to(app.url)
+            target = request_target(*urlsplit(app.url)[2:4])
+        fixed = {"host": ("Host", host)} | {name.lower(): (name, value) for name, value in app.headers.items()}
+        lines = b"".join(headers.line(name.encode(), value.strip().encode()) for name, value in fixed.values())
+        self._channel = HttpChannel(self.transport, target, lines)
+        self._modern = Modern(self._channel, hop).request
+        self._legacy = self._in_session
+        self._era: Handler | None = None
+        self._sessions: Recent[tuple[Caller, bytes, bytes], Legacy] = Recent(
+            hop.config.server.max_sessions, lambda legacy: legacy.session.close()
+        )
+        self._expiring = False
+        self.keeper = keeper_of(hop, self._start) if app.run else None
+
+    async def reach(self, call: Call) -> Handler:
+        if self.keeper is not None and self.keeper.contact is None:
+            await awake(self.keeper)
+        return self._request
+
+    async def _request(self, call: Call) -> Outcome:
+        known = self._era
+        era = known or await self._probe(call)
+        if call.method == names.DISCOVER and known is None and era is self._modern:
+            return Outcome({})
+        try:
+            return await era(call)
+        except Fault as fault:
+            if isinstance(fault, Outage) and fault.reason is Reason.UNREACHABLE:
+                self._era = None  # it may come back as something else
+            # Only a request that was refused, by an app that has since changed its era, is sent again.
+            refused = fault.app_status == 400 or fault.kind is Code.UNSUPPORTED_VERSION
+            if not refused or known is None:
+                raise
+            with suppress(Fault):
+                era = await self._probe(call)
+            if era is known:
+                raise
+        return await era(call)
+
+    async def _probe(self, call: Call) -> Handler:
+        modern, target = False, self._channel.target
+        if self._hop.app.type != "sse":
+            try:
+                modern = await is_modern(Modern(self._channel, self._hop), self._hop, call)
+            except Outage as outage:
+                outage.delivered = False
+                if self._channel.target == target:
+                    raise
+                modern = await is_modern(Modern(self._channel, self._hop), self._hop, call)  # it was redirected
+        self._era = self._modern if modern else self._legacy
+        return self._era
+
+    async def _in_session(self, call: Call) -> Outcome:
+        key = (call.caller, told(bytes(call.capabilities)), self._hop.forwarded(call))
+        legacy = self._sessions.use(key) or self._sessions.put(key, self._new_session(key[1]))
+        return await legacy.request(call)
+
+    def _new_session(self, capabilities: bytes) -> Legacy:
+        if not self._expiring:
+            self._expiring = True
+            self._hop.chores.start(self._expire_sessions())
+        channel: Channel = self._channel
+        if self._hop.app.type == "sse":
+            channel = SseChannel(self._channel, "http://app", self._hop.output.line)
+        return Legacy(channel, self._hop, capabilities)
+
+    async def _expire_sessions(self) -> None:
+        life = self._hop.config.server.session_keep_alive_secs
+        while True:
+            await asyncio.sleep(life / 4)
+            for key, legacy in list(self._sessions.items()):
+                if key[0] is not NOBODY and not legacy.in_use and legacy.used < monotonic() - life:
+                    self._sessions.pop(key).session.close()
+
+    async def _start(self, stack: AsyncExitStack) -> tuple[Child, bool]:
+        if await self._accepts():
+            raise StartFailed(f"cannot start: another process listens on {self._socket}")
+        try:
+            if Path(self._socket).is_socket():
+                Path(self._socket).unlink()
+            launch = launch_of(self._hop, self._socket)
+        except OSError as error:
+            raise StartFailed(f"cannot start: {error}") from None
+        child = await stack.enter_async_context(self._hop.door.nursery.child(launch, self._hop.output))
+        while not await self._accepts():
+            if not child.running:
+                raise StartFailed(f"{await child.exit()} before it listened")
+            await asyncio.sleep(0.02)
+        self._era = None
+        for legacy in self._sessions.values():
+            legacy.session.expire(legacy.session.generation)
+        return child, True
+
+    async def _accepts(self) -> bool:
+        try:
+            transport, _ = await asyncio.get_running_loop().create_unix_connection(asyncio.Protocol, self._socket)
+        except OSError:
+            return False
+        transport.close()
+        return True
+
+    def part(self) -> None:
+        while self._sessions:
+            self._sessions.popitem()[1].session.close()
+
+    async def close(self) -> None:
+        await self.transport.close()

@@ -1,0 +1,170 @@
+"""Channels on which all exchanges share one stream each way: stdio, and the HTTP+SSE transport of 2024-11-05."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import NoReturn
+from urllib.parse import quote, urljoin, urlsplit
+
+from gateway.links.channel import Exchange, Hear
+from gateway.links.http import EventStream, HttpChannel
+from gateway.protocol import jsonrpc
+from gateway.protocol.calls import Call
+from gateway.protocol.faults import Outage, Reason
+from gateway.protocol.jsonrpc import MAX_MESSAGE, UNREADABLE, Message, members, peek
+from gateway.protocol.names import CANCELLED, PROGRESS_KEY, SUBSCRIPTION_KEY
+from gateway.runtime.chores import Chores, first_of
+from gateway.wire.lines import Lines
+
+
+class _SharedExchange(Exchange):
+    __slots__ = ("_channel",)
+
+    def __init__(self, channel: "SharedStream", call: Call, hear: Hear) -> None:
+        Exchange.__init__(self, call, hear, channel.loop)
+        self._channel = channel
+
+    async def send(self, body: bytes, headers: bytes) -> None:
+        self._channel.pending[self.id] = self
+        try:
+            await self._channel.tell(self.call, body, headers)
+        except Outage as outage:
+            self.settle(outage)
+
+    def close(self) -> None:
+        self._channel.pending.pop(self.id, None)
+
+
+class SharedStream(ABC):
+    shared = True
+
+    def __init__(self, noise: Callable[[bytes], None]) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.pending: dict[object, Exchange] = {}
+        self.strays: Hear = lambda exchange, message: None
+        self._noise = noise
+        self._ended: asyncio.Future[Outage] = self.loop.create_future()
+
+    def open(self, call: Call, hear: Hear) -> Exchange:
+        return _SharedExchange(self, call, hear)
+
+    @abstractmethod
+    async def tell(self, call: Call, body: bytes, headers: bytes) -> None: ...
+
+    async def attend(self, call: Call, headers: bytes, hear: Hear, opened: Callable[[], None]) -> NoReturn:
+        self.strays = hear
+        opened()
+        ended = await asyncio.shield(self._ended)
+        raise Outage(ended.reason, ended.message)
+
+    async def end_session(self, call: Call, headers: bytes) -> None:  # noqa: B027 (the session ends with the stream)
+        pass
+
+    def receive(self, data: bytes) -> None:
+        try:
+            message = jsonrpc.decode(data)
+        except UNREADABLE:
+            if not self._fail_reply(data[:256], data[-256:], "sent a reply that is not a JSON-RPC message"):
+                self._noise(data)
+            return
+        if message.method is None:
+            if exchange := self.pending.get(message.id):
+                exchange.settle(message)
+        elif (exchange := self._addressee(message)) is None:
+            self.strays(None, message)
+        elif message.method == CANCELLED:
+            exchange.settle(Outage(Reason.UNREACHABLE, "ended the subscription"))
+        else:
+            exchange.take(message)
+
+    def _addressee(self, message: Message) -> Exchange | None:
+        params = message.params or {}
+        token = params.get(PROGRESS_KEY) or members(params.get("_meta")).get(SUBSCRIPTION_KEY)
+        return self.pending.get(peek(token, int, 0))
+
+    def _fail_reply(self, start: bytes, end: bytes, problem: str) -> bool:
+        if b'"method"' not in start[:64] and (exchange := self.pending.get(jsonrpc.id_at_either_end(start, end))):
+            exchange.settle(Outage(Reason.GARBAGE, problem, delivered=True))
+            return True
+        return False
+
+    def too_long(self, start: bytes, end: bytes) -> None:
+        problem = f"sent a message over the limit of {MAX_MESSAGE >> 20} MiB"
+        if not self._fail_reply(start, end, problem):
+            self._noise(start)
+
+    def end(self, reason: Reason, detail: str) -> None:
+        if not self._ended.done():
+            self._ended.set_result(Outage(reason, detail))
+        for exchange in self.pending.values():
+            exchange.settle(Outage(reason, detail, delivered=True))
+
+
+class StdioChannel(SharedStream):
+    stdin: asyncio.WriteTransport
+
+    def __init__(self, noise: Callable[[bytes], None]) -> None:
+        super().__init__(noise)
+        self.feed = Lines(MAX_MESSAGE, self.receive, self.too_long).feed
+
+    async def tell(self, call: Call, body: bytes, headers: bytes) -> None:
+        if self._ended.done() or self.stdin.is_closing():
+            raise Outage(Reason.EXITED, "has exited")
+        if self.stdin.get_write_buffer_size() > MAX_MESSAGE:
+            raise Outage(Reason.OVERLOADED, "is not reading its stdin")
+        self.stdin.write(jsonrpc.one_line(body) + b"\n")
+        call.delivered = True
+
+
+class SseChannel(SharedStream):
+    """A GET stream whose first event names the address to POST to. It connects when first used, and again if cut."""
+
+    def __init__(self, http: HttpChannel, origin: str, noise: Callable[[bytes], None]) -> None:
+        super().__init__(noise)
+        self._http = http
+        self._origin = origin
+        self._reading = Chores()
+        self._endpoint: asyncio.Future[bytes] | None = None
+
+    async def tell(self, call: Call, body: bytes, headers: bytes) -> None:
+        if self._endpoint is None:
+            self._endpoint, self._ended = self.loop.create_future(), self.loop.create_future()
+            self._reading.start(self._read(call, headers, self._endpoint))
+        endpoint, ended = self._endpoint, self._ended
+        if not endpoint.done():
+            try:
+                await first_of(endpoint, ended)
+            except asyncio.CancelledError:
+                self._reading.cancel()  # or a GET that hangs would fail every later try too
+                raise
+        if ended.done():
+            raise ended.result()
+        await self._http.tell(call, body, headers, target=endpoint.result())
+
+    async def _read(self, call: Call, headers: bytes, endpoint: "asyncio.Future[bytes]") -> None:
+        def event(name: bytes, data: bytes) -> None:
+            if name == b"message":
+                self.receive(data)
+            elif name == b"endpoint" and not endpoint.done():
+                endpoint.set_result(self._target(data))
+
+        end = Outage(Reason.UNREACHABLE, "lost its event stream")
+        try:
+            await EventStream(self._http, Call(call.method, call.caller), event, lambda: None).read(headers)
+        except Outage as outage:
+            end = outage
+        finally:
+            self._endpoint = None
+            self.end(end.reason, end.message)
+
+    def _target(self, address: bytes) -> bytes:
+        """Only the path and query count: the app cannot send its credentials to another host."""
+        url = urlsplit(urljoin(self._origin + self._http.target.decode(), address.decode(errors="replace")))
+        return request_target(url.path, url.query)
+
+    async def end_session(self, call: Call, headers: bytes) -> None:
+        await self._reading.close()
+
+
+def request_target(path: str, query: str) -> bytes:
+    return quote((path or "/") + (f"?{query}" if query else ""), safe="%/?:@!$&'()*+,;=[]~").encode()

@@ -1,0 +1,125 @@
+"""The values that pass between stages."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Protocol
+
+from msgspec import Raw, Struct
+
+Fields = dict[str, Raw]
+"""A JSON object whose members are left unparsed. A member written twice has become one."""
+
+Notify = Callable[[str, Fields], None]
+
+NO_CAPABILITIES = Raw(b"{}")
+
+
+class Caller(Struct, frozen=True, cache_hash=True):
+    """Who is asking. It comes from credentials, never from `clientInfo`."""
+
+    id: str
+    roles: tuple[str, ...] = ()
+    org: str = ""
+
+
+NOBODY = Caller("")
+"""The door itself, probing or watching an app."""
+
+LOCAL_ADMIN = Caller("local", ("admin",))
+
+
+class Scope:
+    """The part of the fleet that a call may see. This one is all of it."""
+
+    view = ""
+    whole = True
+
+    def uses(self, app: str) -> bool:
+        return True
+
+    def shows(self, app: str, name: str) -> bool:
+        return True
+
+
+EVERYTHING = Scope()
+
+
+class Mirror(Struct, frozen=True):
+    """An argument that a tool wants repeated in an `Mcp-Param-*` header."""
+
+    header: bytes
+    path: tuple[str, ...]
+
+
+class Route(Struct, frozen=True, eq=False):
+    """Where a listed name goes."""
+
+    app: str
+    name: str
+    own_name: str
+    mirrors: tuple[Mirror, ...] = ()
+    needs_task: bool = False
+    ui: str = ""
+
+
+class Call(Struct):
+    """One request, with no JSON-RPC id, session, transport or era."""
+
+    method: str
+    caller: Caller
+    params: Fields = {}  # without `_meta`
+    meta: Fields = {}  # the caller's own keys
+    name: str = ""  # the parameter that `NAMED_BY` names, decoded
+    scope: Scope = EVERYTHING
+    headers: Mapping[bytes, bytes] = {}
+    via: tuple[str, ...] = ()  # the doors that it has passed
+    capabilities: Raw = NO_CAPABILITIES
+    mirrored: bool = False  # whether the client had to send `Mcp-Param-*` headers
+    notify: Notify | None = None
+    wants_progress: bool = False
+    log_level: str | None = None  # None: no logs. Empty: whatever the app sends by default.
+    patient: bool = False  # wait the full deadline even for an app that is known to hang
+    route: Route | None = None  # set by the federation
+    delivered: bool = False  # set by the link
+
+
+class Outcome(Struct, gc=False):
+    """A result, as the members of its JSON object."""
+
+    fields: Fields
+
+    @property
+    def needs_input(self) -> bool:
+        return self.fields.get("resultType") == INPUT_REQUIRED
+
+    @property
+    def is_error(self) -> bool:
+        return self.fields.get("isError") == TRUE
+
+
+TRUE = Raw(b"true")
+COMPLETE_TYPE = Raw(b'"complete"')
+INPUT_REQUIRED = Raw(b'"input_required"')
+
+Handler = Callable[[Call], Awaitable[Outcome]]
+
+
+class Change(Struct, frozen=True):
+    """An app's list is no longer what it was."""
+
+    app: str
+    notification: str
+    caller: Caller | None = None  # None: for everyone
+    via: tuple[str, ...] = ()
+
+
+class App(Protocol):
+    """What the federation needs of an app, beside its handler."""
+
+    name: str
+    prefix: str
+
+    @property
+    def instructions(self) -> str: ...
+
+    def watch(self) -> Awaitable[object]:
+        """Starts to report the app's changes. The result is ready when the watch is in place, or cannot be."""

@@ -1,0 +1,37 @@
+"""The door's secret, from which each of its keys is derived."""
+
+import hashlib
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from gateway.config.schema import ConfigError
+
+
+class Secret:
+    def __init__(self, state_dir: Path) -> None:
+        path = state_dir / "secret"
+        try:
+            state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.exists():
+                _create(path)
+            self._value = path.read_bytes().strip()
+        except OSError as error:
+            raise ConfigError(f"server.state_dir: cannot use {state_dir}: {error.strerror}") from None
+        if len(self._value) < 32:
+            raise ConfigError(f"{path} is damaged; restore it from a backup")
+
+    def key(self, purpose: str) -> bytes:
+        return hashlib.blake2b(self._value, person=purpose.encode()).digest()
+
+
+def _create(path: Path) -> None:
+    """Of several doors that start together, one wins, and none sees half a file."""
+    with tempfile.NamedTemporaryFile(dir=path.parent) as file:
+        file.write(secrets.token_hex(32).encode() + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+        with suppress(FileExistsError):
+            os.link(file.name, path)

@@ -1,0 +1,181 @@
+"""Child processes, each in a process group of its own."""
+
+import asyncio
+import itertools
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+from gateway.runtime.chores import first_of
+from gateway.supervisor import reaper
+from gateway.supervisor.output import Output
+
+INHERITED = frozenset(
+    {"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "TZ", "TMPDIR"}
+    | {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"}
+    | {"SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"}
+)
+_LONGEST_SOCKET_DIRECTORY = 60  # a socket's whole path must fit in 103 bytes on macOS
+_EXIT_ON_EOF = 0.5
+_EXIT_ON_TERM = 3.0
+_LONGEST_TURN = 10.0
+
+
+class StartFailed(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: tuple[str, ...]
+    env: dict[str, str]
+    cwd: Path
+
+
+class Child(asyncio.SubprocessProtocol):
+    def __init__(self, output: Output, stdout: Callable[[bytes], None] | None, mark: str) -> None:
+        self._printed, self._errors = output.stream(), output.stream()
+        self._stdout = stdout or self._printed.feed
+        self._speaks_stdio = stdout is not None
+        self._mark = mark
+        loop = asyncio.get_running_loop()
+        self._dead: asyncio.Future[None] = loop.create_future()
+        self._drained: asyncio.Future[None] = loop.create_future()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._process = cast(asyncio.SubprocessTransport, transport)
+        self.stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+        self.pid = self._process.get_pid()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        (self._stdout if fd == 1 else self._errors.feed)(data)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 2:
+            self._errors.flush()
+        elif fd == 1:
+            self._printed.flush()
+            self._drained.set_result(None)
+
+    def process_exited(self) -> None:
+        self._dead.set_result(None)
+
+    @property
+    def running(self) -> bool:
+        return not self._dead.done()
+
+    async def exit(self) -> str:
+        """Waits until the process can answer no more, and says why."""
+        ends = [self._dead, self._drained] if self._speaks_stdio else [self._dead]
+        await first_of(*ends)
+        await asyncio.wait(ends, timeout=0.2)  # its last words may still be in the pipe
+        if (code := self._process.get_returncode()) is None:
+            return "closed its stdout"
+        return f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+
+    async def stop(self) -> None:
+        try:
+            self.stdin.close()
+            if self._speaks_stdio:
+                await asyncio.wait([self._dead], timeout=_EXIT_ON_EOF)
+            reaper.send({-self.pid}, signal.SIGTERM)
+            await asyncio.wait([self._dead], timeout=_EXIT_ON_TERM)
+        finally:
+            reaper.send({-self.pid}, signal.SIGKILL)
+        reaper.send(await asyncio.to_thread(reaper.marked, self._mark), signal.SIGKILL)
+        await asyncio.wait([self._dead, self._drained], timeout=1)
+        self._process.close()
+
+
+class Nursery:
+    """What all children share: the socket directory, the reaper, and the bound on starts at once."""
+
+    def __init__(self, max_starts: int) -> None:
+        self._turns = asyncio.Semaphore(max_starts)
+        self._mark = secrets.token_hex(8)
+        self._numbers = itertools.count(1)
+        self._reaper: subprocess.Popen[bytes] | None = None
+
+    @cached_property
+    def _directory(self) -> str:
+        parent = tempfile.gettempdir()
+        return tempfile.mkdtemp(prefix="fleetdoor-", dir=parent if len(parent) < _LONGEST_SOCKET_DIRECTORY else "/tmp")
+
+    def socket_path(self) -> str:
+        self._tell_reaper("")
+        return f"{self._directory}/{next(self._numbers)}.sock"
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """A turn to start. It lapses, so that a few stuck apps cannot keep the rest from starting."""
+        await self._turns.acquire()
+        lapse = asyncio.get_running_loop().call_later(_LONGEST_TURN, lambda: release())
+        held = True
+
+        def release() -> None:
+            nonlocal held
+            if held:
+                held = False
+                lapse.cancel()
+                self._turns.release()
+
+        try:
+            yield
+        finally:
+            release()
+
+    @asynccontextmanager
+    async def child(
+        self, launch: Launch, output: Output, stdout: Callable[[bytes], None] | None = None
+    ) -> AsyncIterator[Child]:
+        """A process that lives as long as the block. Without `stdout`, what it prints there is logged."""
+        self._tell_reaper("")
+        mark = f"{self._mark}.{next(self._numbers)}."
+        env = {name: os.environ[name] for name in INHERITED & os.environ.keys()} | launch.env | {reaper.MARK: mark}
+        command, *arguments = launch.argv
+        if not launch.cwd.is_dir():
+            raise StartFailed(f"cannot run {command}: its directory {launch.cwd} does not exist")
+        program = shutil.which(launch.cwd / command if "/" in command else command, path=env.get("PATH"))
+        if program is None:
+            raise StartFailed(f"cannot run {command}: no such command, or it is not executable")
+        try:
+            _, child = await asyncio.get_running_loop().subprocess_exec(
+                lambda: Child(output, stdout, mark),
+                program,
+                *arguments,
+                env=env,
+                cwd=launch.cwd,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise StartFailed(f"cannot run {command}: {error}") from None
+        self._tell_reaper(f"+{child.pid}\n")
+        try:
+            yield child
+        finally:
+            await child.stop()
+            self._tell_reaper(f"-{child.pid}\n")
+
+    def _tell_reaper(self, order: str) -> None:
+        if self._reaper is None:
+            argv = [sys.executable, "-I", "-S", reaper.__file__, self._mark, self._directory]
+            self._reaper = subprocess.Popen(
+                argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0, start_new_session=True, env={}
+            )
+        if self._reaper.stdin is not None:
+            with suppress(BrokenPipeError):
+                self._reaper.stdin.write(order.encode())
+
+    async def close(self) -> None:
+        if self._reaper is not None:
+            await asyncio.to_thread(self._reaper.communicate)

@@ -1,0 +1,60 @@
+"""HTTP/1.1 on a pooled connection, parsed by httptools."""
+
+import httptools
+
+from gateway.wire.pool import Connection, Pool
+from gateway.wire.transport import BadFraming
+
+_MAX_HEAD = 256 << 10
+
+
+class Http1(Connection):
+    def __init__(self, pool: Pool) -> None:
+        super().__init__(pool)
+        self._parser = httptools.HttpResponseParser(self)
+        self._headers: dict[bytes, bytes] = {}
+        self._head_size = 0
+        self._in_body = False
+
+    def frame(self, verb: bytes, target: bytes, headers: bytes, body: bytes) -> bytes:
+        return b"%b %b HTTP/1.1\r\n%bContent-Length: %d\r\n\r\n%b" % (verb, target, headers, len(body), body)
+
+    def parse(self, data: bytes) -> None:
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            if isinstance(error.__context__, BadFraming):
+                raise error.__context__ from None
+            raise BadFraming("sent something that is not HTTP") from None
+        if self.receiver is not None and not self._in_body:
+            self._head_size += len(data)
+            if self._head_size > _MAX_HEAD:
+                raise BadFraming("sent headers without end")
+
+    def eof_received(self) -> None:
+        if self._in_body and self._headers.keys().isdisjoint((b"content-length", b"transfer-encoding")):
+            self.finish(reusable=False)  # such a body ends with the connection
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers[name.lower()] = value
+
+    def on_headers_complete(self) -> None:
+        if self.receiver is None:
+            raise BadFraming("sent two responses to one request")
+        if (status := self._parser.get_status_code()) >= 200:
+            self._in_body = True
+            self.receiver.on_head(status, self._headers)
+
+    def on_body(self, chunk: bytes) -> None:
+        if self.receiver is not None:
+            self.receiver.on_data(chunk)
+
+    def on_message_complete(self) -> None:
+        self._headers = {}
+        if self._in_body:  # otherwise it was an interim 1xx
+            self._in_body, self._head_size = False, 0
+            self.finish(self._parser.should_keep_alive())
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        del self._parser  # it refers back to us

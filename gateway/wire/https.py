@@ -1,0 +1,70 @@
+"""`https://` addresses, through httpx."""
+
+import asyncio
+import ssl
+from functools import cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+import httpx
+
+from gateway.protocol.headers import pairs
+from gateway.runtime.chores import Chores
+from gateway.wire.pool import IDLE_LIFE
+from gateway.wire.transport import BadFraming, Flight, NotSent, Receiver
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+def new_client(timeout: float | None) -> httpx.AsyncClient:
+    """A client that keeps no cookies: it serves many callers, and one's cookie would reach the next."""
+    return httpx.AsyncClient(
+        verify=_trust(),
+        timeout=timeout,
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+        limits=httpx.Limits(max_connections=None, max_keepalive_connections=100, keepalive_expiry=IDLE_LIFE * 1.5),
+    )
+
+
+class _Reading:
+    def __init__(self, task: "asyncio.Task[None]") -> None:
+        self._task = task
+
+    def leave(self, receiver: Receiver, *, satisfied: bool) -> None:
+        if not satisfied:
+            self._task.cancel()
+        elif not self._task.done():  # the end of an event stream often trails its last event
+            self._task.get_loop().call_later(1, self._task.cancel)
+
+
+class Https:
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self._client = new_client(timeout=None)  # the door's own deadlines are the only ones
+        self._reads = Chores()
+
+    async def request(self, verb: bytes, target: bytes, headers: bytes, body: bytes, receiver: Receiver) -> Flight:
+        request = httpx.Request(verb.decode(), self._origin + target.decode(), headers=[*pairs(headers)], content=body)
+        return _Reading(self._reads.start(self._read(request, receiver)))
+
+    async def _read(self, request: httpx.Request, receiver: Receiver) -> None:
+        try:
+            response = await self._client.send(request, stream=True)
+            try:
+                receiver.on_head(response.status_code, {name.lower(): value for name, value in response.headers.raw})
+                async for chunk in response.aiter_raw():
+                    receiver.on_data(chunk)
+            finally:
+                await response.aclose()
+        except (httpx.ConnectError, httpx.ProxyError) as error:
+            receiver.on_failure(NotSent(f"cannot connect: {error}"))
+        except (httpx.HTTPError, BadFraming, OSError) as error:
+            receiver.on_failure(error)
+        else:
+            receiver.on_end()
+
+    async def close(self) -> None:
+        await self._reads.close()
+        await self._client.aclose()
