@@ -14,6 +14,7 @@ HEX = rb"[0-9a-fA-F]"
 _ASCII_CODE = rb"u00(?:2[0-57-9a-fA-F]|3[0-9abdfABDF]|[4-7]%b)" % HEX
 DISGUISED = rb"\\" + _ASCII_CODE
 
+_BACKSLASH = re.compile(rb"(\\(?:\\|u005[cC]))")
 _DISGUISED_RUN = re.compile(rb"(\\(?<!\\\\)\\*+%b)" % _ASCII_CODE)
 _ESCAPE = re.compile(rb'(\\(?:["\\/bfnrt]|u[dD][89abAB]%b{2}\\u[dD][c-fC-F]%b{2}|u%b{4}))' % (HEX, HEX, HEX))
 _NEEDS_ESCAPE = re.compile(rb'["\\\x00-\x1f]|\xed[\xa0-\xbf][\x80-\xbf]')
@@ -41,47 +42,43 @@ def backslashes_before(text: bytes, position: int, floor: int = 0) -> int:
 
 
 class View:
-    """A text with some escapes resolved, and the way back to positions in its source."""
+    """A text with some escapes resolved, and the way back to positions in the original."""
 
-    def __init__(self, text: bytes, before: list[bytes] | None = None, after: list[bytes] | None = None) -> None:
+    def __init__(self, text: bytes, step: "tuple[View, list[bytes], list[bytes]] | None" = None) -> None:
         self.text = text
-        self._before = before
-        self._after = after
+        self._step = step  # the view that this was made from, and the pieces of its text before and after
 
     def source(self, position: int) -> int:
-        if self._before is None:
+        if self._step is None:
             return position
         before, after = self._starts
         piece = bisect_right(after, position) - 1
-        return before[piece] + position - after[piece]
+        return self._step[0].source(before[piece] + position - after[piece])
+
+    def resolving(self, escapes: re.Pattern[bytes], meaning: Callable[[bytes], bytes]) -> "View":
+        before = escapes.split(self.text)
+        after = before.copy()
+        meanings = {written: meaning(written) for written in set(before[1::2])}
+        after[1::2] = map(meanings.__getitem__, before[1::2])
+        return View(b"".join(after), (self, before, after))
 
     @cached_property
     def _starts(self) -> list[list[int]]:
-        return [list(accumulate(map(len, pieces or ()), initial=0)) for pieces in (self._before, self._after)]
+        assert self._step
+        return [list(accumulate(map(len, pieces), initial=0)) for pieces in self._step[1:]]
 
 
 def undisguised(data: bytes) -> View:
     """The same JSON with printable ASCII written plainly, at every depth."""
-    before, after = _resolve(data, _DISGUISED_RUN, _plainly)
-    return View(b"".join(after), before, after)
+    # Backslashes come first, as they may start the escapes of a deeper level.
+    return View(data).resolving(_BACKSLASH, lambda _: b"\\\\").resolving(_DISGUISED_RUN, _plainly)
 
 
-def as_lines(text: bytes) -> View:
+def as_lines(view: View) -> View:
     """The text with one level of escapes resolved, and each of its strings on a line of its own."""
-    if BACKSLASH not in text:
-        return View(text.translate(_QUOTES_TO_LINES))
-    before, after = _resolve(text, _ESCAPE, _line_character_of)
-    return View(b"".join(after).translate(_QUOTES_TO_LINES), before, after)
-
-
-def _resolve(
-    text: bytes, escapes: re.Pattern[bytes], meaning: Callable[[bytes], bytes]
-) -> tuple[list[bytes], list[bytes]]:
-    before = escapes.split(text)
-    after = before.copy()
-    meanings = {written: meaning(written) for written in set(before[1::2])}
-    after[1::2] = map(meanings.__getitem__, before[1::2])
-    return before, after
+    lines = view.resolving(_ESCAPE, _line_character_of) if BACKSLASH in view.text else View(view.text, (view, [], []))
+    lines.text = lines.text.translate(_QUOTES_TO_LINES)
+    return lines
 
 
 def _plainly(written: bytes) -> bytes:

@@ -22,27 +22,24 @@ class Patterns:
 
     def may_match(self, data: bytes) -> bool:
         """One search of the whole document, where a match may still run from one string into the next."""
-        return any(self._any(views[-1].text, 0, len(views[-1].text))[0][0] >= 0 for views in self._decodings(data))
+        return any(self._any(view.text, 0, len(view.text))[0][0] >= 0 for view in self._decodings(data))
 
     def spans(self, text: bytes) -> Iterator[Span]:
         for start, end in scalars(text):
             if text.startswith(b'"', start):
-                for views in self._decodings(text[start + 1 : end - 1]):
-                    for first, last, label in self._matches(views[-1].text, 0, len(views[-1].text)):
-                        for view in reversed(views):
-                            first, last = view.source(first), view.source(last)
-                        yield Span(start + 1 + first, start + 1 + last, label)
+                for view in self._decodings(text[start + 1 : end - 1]):
+                    for first, last, label in self._matches(view.text, 0, len(view.text)):
+                        yield Span(start + 1 + view.source(first), start + 1 + view.source(last), label)
             else:
                 yield from (Span(start, end, label) for _, _, label in self._matches(text, start, end))
 
-    def _decodings(self, text: bytes) -> Iterator[list[View]]:
-        """The text decoded once, then again for as long as it may hold JSON. Each comes with those before it."""
-        views: list[View] = []
+    def _decodings(self, text: bytes) -> Iterator[View]:
+        """The text decoded once, then again for as long as it may hold JSON."""
+        view = View(text)
         for _ in range(_MOST_DEPTHS):
-            views.append(as_lines(text))
-            yield views
-            text = views[-1].text
-            if BACKSLASH not in text and not (self._anchored and b'"' in text):
+            view = as_lines(view)
+            yield view
+            if BACKSLASH not in view.text and not (self._anchored and b'"' in view.text):
                 return
 
     def _matches(self, text: bytes, floor: int, ceiling: int) -> Iterator[tuple[int, int, str]]:

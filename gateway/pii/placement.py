@@ -54,9 +54,10 @@ def _fit(text: bytes, spans: list[Span]) -> Iterator[Span]:
             bare_at = 0
         elif bare_at is None:
             bare_at = _depth_as_member(text, start, end)
-        if run and bare_at is None:
+        if run:
             # A backslash before a token marks it as damaged, so one that belongs there is hidden too.
             yield Span(start - run, start, TEXT_LABEL)
+            bare_at = None
         yield Span(start, end, label, bare_at)
         floor = end
 

@@ -3,7 +3,7 @@ import re
 
 import msgspec
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from gateway.pii import Engine, ForeignToken
@@ -242,6 +242,8 @@ DISGUISES = st.sampled_from([b"", b"@", b"P", b"/", b"_", b'\\"', b"\\\\"])
 
 
 @settings(max_examples=500, deadline=None)
+@example('{"name":[\\5', True, b"")
+@example("\\u005bpii_email_", True, b"\\\\")
 @given(VALUES, st.booleans(), DISGUISES)
 def test_restore_undoes_conceal_for_any_json(value, ensure_ascii, disguise):
     data = json.dumps(value, ensure_ascii=ensure_ascii).encode(errors="backslashreplace")
