@@ -4,11 +4,10 @@ import asyncio
 import gc
 import signal
 import socket
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Coroutine
+from contextlib import ExitStack, suppress
 from typing import Any
 
-import uvicorn
 import uvloop
 from msgspec.structs import replace
 
@@ -20,25 +19,12 @@ from gateway.doors.front import Front
 from gateway.doors.http import Endpoint
 from gateway.doors.replies import Asgi
 from gateway.doors.requests import Visitor
+from gateway.doors.server import HttpServer
 from gateway.doors.stdio import StdioDoor
 from gateway.protocol.calls import EVERYTHING, LOCAL_ADMIN
 from gateway.runtime import log as logging
 from gateway.runtime.chores import Chores
 from gateway.runtime.log import log
-
-
-class _Server(uvicorn.Server):
-    def __init__(self, app: Asgi) -> None:
-        settings: dict[str, Any] = {"interface": "asgi3", "http": "httptools", "ws": "none", "lifespan": "off"}
-        settings |= dict.fromkeys(("access_log", "proxy_headers", "server_header", "date_header"), False)
-        # Longer than clients keep a connection, so that none is closed under a call.
-        super().__init__(
-            uvicorn.Config(app, log_config=None, timeout_keep_alive=75, timeout_graceful_shutdown=1, **settings)
-        )
-
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # the door drains first, and stays reachable while it does
 
 
 class _Stop:
@@ -86,10 +72,10 @@ async def _serve(config: Config) -> None:
         def front(config: Config) -> Asgi:
             return Front(config, endpoint, gateway.id, lambda: gateway.settled and not endpoint.draining).serve
 
-        servers: dict[_Server, socket.socket] = {_Server(front(config)): public}
+        servers: dict[HttpServer, socket.socket] = {HttpServer(front(config)): public}
         if admin := stack.enter_context(listening.admin_socket(config.state_dir)):
             local = replace(config.server, listen="unix:admin", allowed_hosts=[])
-            servers[_Server(front(replace(config, server=local)))] = admin
+            servers[HttpServer(front(replace(config, server=local)))] = admin
         else:
             log.warning("another door has this state directory's socket: commands with no URL will reach that one")
         running = [asyncio.create_task(server.serve([listener])) for server, listener in servers.items()]
@@ -102,7 +88,7 @@ async def _serve(config: Config) -> None:
             log.info("draining")
             endpoint.draining = True
             gateway.fleet.subscriptions.close()
-            await stop.drain(lambda: any(s.server_state.tasks for s in servers), config.server.drain_timeout)
+            await stop.drain(lambda: any(s.is_busy for s in servers), config.server.drain_timeout)
         finally:
             await chores.close()
             await gateway.close()  # a call that is still in flight now ends with word that it may have run

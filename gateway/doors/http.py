@@ -1,6 +1,8 @@
 """The MCP endpoint on Streamable HTTP."""
 
 import asyncio
+from collections.abc import Mapping
+from typing import Any
 
 from msgspec import UNSET
 
@@ -15,7 +17,6 @@ from gateway.protocol import jsonrpc, names
 from gateway.protocol.calls import Handler
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.jsonrpc import BadEnvelope, Message
-from gateway.runtime import sweep
 
 _LEGACY = {version.encode(): version for version in names.LEGACY}
 _TRANSPORT_ERRORS = frozenset(kind for kind in Code if -32000 < kind.value[0] < -31000) | {Code.HEADER_MISMATCH}
@@ -32,9 +33,15 @@ class Endpoint:
 
     async def serve(self, verb: str, visitor: Visitor, receive: Receive, send: Send) -> None:
         """Raises a `Fault` for a request that is refused before it is read."""
-        body = await self._read(visitor, receive) if verb == "POST" else None
+        body, limit = None, self._server.max_body_size
+        if verb == "POST":
+            if int(visitor.headers.get(b"content-length", 0)) > limit:
+                raise _too_large(limit)
+            event = await receive()
+            body = event["body"] if event.get("more_body") is False else await _rest_of(event, receive, limit)
+            if len(body) > limit:
+                raise _too_large(limit)
         reply = HttpReply(visitor.headers, receive, send)
-        sweep.arm(reply)
         try:
             if body is None:
                 status, body, headers = await self._about_session(verb, visitor, reply)
@@ -51,25 +58,6 @@ class Endpoint:
             await reply.end_cancelled()
         finally:
             reply.close()
-
-    async def _read(self, visitor: Visitor, receive: Receive) -> bytes:
-        limit = self._server.max_body_size
-        if int(visitor.headers.get(b"content-length", 0)) > limit:
-            raise _too_large(limit)
-        event = await receive()
-        body: bytes = event.get("body", b"")
-        if event.get("more_body"):
-            parts, size = [body], len(body)
-            while event.get("more_body") and size <= limit:
-                event = await receive()
-                parts.append(event.get("body", b""))
-                size += len(parts[-1])
-            body = b"".join(parts)
-        if len(body) > limit:
-            raise _too_large(limit)
-        if event["type"] != "http.request":
-            raise Fault(Code.INVALID_REQUEST, "the client left before it had sent its request")
-        return body
 
     async def _answer(self, body: bytes, visitor: Visitor, reply: HttpReply) -> Response:
         request_id, is_modern = None, False
@@ -138,6 +126,18 @@ class Endpoint:
         else:
             await conversation.listen(visitor, reply)
         return 200, b"", ()
+
+
+async def _rest_of(event: Mapping[str, Any], receive: Receive, limit: int) -> bytes:
+    parts = [event.get("body", b"")]
+    size = len(parts[0])
+    while event.get("more_body") and size <= limit:
+        event = await receive()
+        parts.append(event.get("body", b""))
+        size += len(parts[-1])
+    if event["type"] != "http.request":
+        raise Fault(Code.INVALID_REQUEST, "the client left before it had sent its request")
+    return b"".join(parts)
 
 
 def _is_legacy(request: Request) -> bool:

@@ -31,17 +31,18 @@ async def send_json(send: Send, status: int, body: bytes, headers: Headers = ())
 class HttpReply:
     """As an alarm it starts to watch for a disconnect, which costs a task, only once the request is slow."""
 
+    cancelled = streaming = survives_disconnect = False
+    _queue: deque[bytes] | None = None
+    _watcher: asyncio.Task[None] | None = None
+    _writer: asyncio.Task[None] | None = None
+    _backlog = 0
+
     def __init__(self, headers: Mapping[bytes, bytes], receive: Receive, send: Send) -> None:
         self._headers = headers
         self._receive = receive
         self._send = send
-        self._task = asyncio.current_task()
-        self._queue: deque[bytes] | None = None
-        self._watcher: asyncio.Task[None] | None = None
-        self._writer: asyncio.Task[None] | None = None
-        self._backlog = 0
         self.due = monotonic() + sweep.INTERVAL
-        self.cancelled = self.streaming = self.survives_disconnect = False
+        self._task = sweep.arm(self)
 
     @property
     def streams(self) -> bool:

@@ -68,11 +68,12 @@ class Fleet:
             raise Fault(Code.NO_METHOD, f"Method not found: {call.method[:100]}")
         return handler(call)
 
-    async def _call_tool(self, call: Call) -> Outcome:
-        route = self._owners.known(call, TOOLS, call.name) or await self._owners.find(call, TOOLS, call.name)
-        if route.mirrors and call.mirrored:
-            check_mirrors(route.mirrors, call.params, call.headers)
-        return await self._forward(call, route, "name")
+    def _call_tool(self, call: Call) -> Awaitable[Outcome]:
+        route = self._owners.known(call, TOOLS, call.name)
+        return self._call_new_tool(call) if route is None else self._forward(call, route, "name")
+
+    async def _call_new_tool(self, call: Call) -> Outcome:
+        return await self._forward(call, await self._owners.find(call, TOOLS, call.name), "name")
 
     async def _get_prompt(self, call: Call) -> Outcome:
         return await self._forward(call, await self._prompt(call, call.name), "name")
@@ -106,6 +107,8 @@ class Fleet:
     async def _forward(self, call: Call, route: Route, naming: str) -> Outcome:
         """Sends the call to its owner. `naming` is the parameter that the app knows by another value."""
         call.route = route
+        if route.mirrors and call.mirrored:
+            check_mirrors(route.mirrors, call.params, call.headers)
         ticket: Ticket | None = None
         asked, about_task = call, naming == "taskId" or "task" in call.params
         if about_task or "requestState" in call.params or (naming and route.own_name != call.name):

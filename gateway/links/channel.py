@@ -23,17 +23,17 @@ _ids = itertools.count(1)
 class Exchange(ABC):
     """Its id is also its progress token."""
 
-    __slots__ = ("_backlog", "_waiter", "call", "hear", "id", "session_id", "settled", "status")
+    status = 0  # HTTP's, where there is one
+    session_id = b""
+    _backlog: tuple[Message | Outage, ...] = ()
 
-    def __init__(self, call: Call, hear: Hear, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, channel: "Channel", call: Call, hear: Hear) -> None:
         self.id = next(_ids)
+        self._channel = channel
         self.call = call
         self.hear = hear
         self.settled = False
-        self.status = 0  # HTTP's, where there is one
-        self.session_id = b""
-        self._waiter: asyncio.Future[Message | Outage] = loop.create_future()
-        self._backlog: tuple[Message | Outage, ...] = ()
+        self._waiter: asyncio.Future[Message | Outage] = channel.loop.create_future()
 
     @abstractmethod
     async def send(self, body: bytes, headers: bytes) -> None: ...
@@ -86,6 +86,7 @@ class Exchange(ABC):
 class Channel(Protocol):
     """Moves messages to one app, and knows nothing of their meaning. Failures are `Outage`s."""
 
+    loop: asyncio.AbstractEventLoop
     shared: bool
     """Whether all exchanges share one stream, so that closing one tells the app nothing."""
 

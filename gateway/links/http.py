@@ -24,15 +24,10 @@ def _refusal(status: int, explanation: str) -> Outage:
 
 
 class HttpExchange(Exchange):
-    __slots__ = ("_channel", "_events", "_flight", "_parts", "_size")
-
-    def __init__(self, channel: "HttpChannel", call: Call, hear: Hear) -> None:
-        Exchange.__init__(self, call, hear, channel.loop)
-        self._channel = channel
-        self._flight: Flight | None = None
-        self._events: Events | None = None
-        self._parts: list[bytes] = []
-        self._size = 0
+    _channel: "HttpChannel"
+    _flight: Flight | None = None
+    _events: Events | None = None
+    _body: bytes | bytearray = b""
 
     async def send(self, body: bytes, headers: bytes, verb: bytes = b"POST", target: bytes = b"") -> None:
         channel = self._channel
@@ -64,9 +59,13 @@ class HttpExchange(Exchange):
             for name, data in self._events.feed(chunk):
                 self.on_event(name, data)
             return
-        self._parts.append(chunk)
-        self._size += len(chunk)
-        if self._size > MAX_MESSAGE:
+        if not self._body:
+            self._body = chunk  # most bodies come in one piece
+            return
+        if isinstance(self._body, bytes):
+            self._body = bytearray(self._body)
+        self._body += chunk
+        if len(self._body) > MAX_MESSAGE:
             raise BadFraming(f"sent a message over the limit of {MAX_MESSAGE >> 20} MiB")
 
     def on_event(self, name: bytes, data: bytes) -> None:
@@ -86,8 +85,7 @@ class HttpExchange(Exchange):
         self._flight = None
         if self.settled:
             return
-        body = b"".join(self._parts)
-        self._parts.clear()
+        body, self._body = self._body, b""
         try:
             message = jsonrpc.decode(body)
         except UNREADABLE:
@@ -107,8 +105,7 @@ class HttpExchange(Exchange):
             self.settle(Outage(Reason.GARBAGE, problem, delivered=True, app_status=self.status))
 
     def on_failure(self, error: Exception) -> None:
-        self._flight = None
-        self._parts.clear()
+        self._flight, self._body = None, b""
         if isinstance(error, NotSent):
             self.settle(Outage(Reason.UNREACHABLE, str(error)))
         elif isinstance(error, BadFraming):
@@ -119,8 +116,6 @@ class HttpExchange(Exchange):
 
 class EventStream(HttpExchange):
     """A GET whose events belong to no request."""
-
-    __slots__ = ("_event", "_opened")
 
     def __init__(
         self, channel: "HttpChannel", call: Call, event: Callable[[bytes, bytes], None], opened: Callable[[], None]

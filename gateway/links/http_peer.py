@@ -59,8 +59,12 @@ class HttpPeer:
         self._expiring = False
         self.keeper = keeper_of(hop, self._start) if app.run else None
 
+    @property
+    def ready(self) -> Handler | None:
+        return self._request if self.keeper is None or self.keeper.contact else None
+
     async def reach(self, call: Call) -> Handler:
-        if self.keeper is not None and self.keeper.contact is None:
+        if self.keeper is not None:
             await awake(self.keeper)
         return self._request
 

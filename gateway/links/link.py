@@ -27,6 +27,10 @@ class Peer(Protocol):
     def keeper(self) -> Keeper[Any] | None:
         """Where the door starts the app."""
 
+    @property
+    def ready(self) -> Handler | None:
+        """Where calls go, while none has to wait or choose."""
+
     async def reach(self, call: Call) -> Handler:
         """Waits out a cold start, which no deadline of the call covers."""
 
@@ -37,7 +41,7 @@ class Peer(Protocol):
 
 
 class _Misconfigured:
-    keeper = None
+    keeper = ready = None
 
     def __init__(self, problem: str) -> None:
         self._problem = problem
@@ -86,7 +90,7 @@ class Link:
             if "requestState" in call.params and self.hop.parked.holds(call):
                 ask: Handler = self.hop.parked.resume
             else:
-                ask = await self._peer.reach(call)
+                ask = self._peer.ready or await self._peer.reach(call)
             if call.method == LISTEN:
                 return await ask(call)
             with Deadline(seconds):

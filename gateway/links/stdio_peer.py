@@ -16,6 +16,7 @@ from gateway.protocol.calls import NOBODY, Call, Caller, Handler, Outcome
 from gateway.protocol.faults import Fault, Outage, Reason
 from gateway.supervisor.children import Child, StartFailed
 from gateway.supervisor.keeper import Keeper, State
+from gateway.wire.cork import Cork
 
 PROCESSES_FOR_A_CALLER = 4
 PROCESSES_FOR_AN_APP = 64
@@ -27,7 +28,7 @@ async def _start(hop: Hop, capabilities: bytes, stack: AsyncExitStack, *, probe:
     channel = StdioChannel(hop.output.line)
     async with AsyncExitStack() as attempt:
         child = await attempt.enter_async_context(hop.door.nursery.child(launch_of(hop), hop.output, channel.feed))
-        channel.stdin = child.stdin
+        channel.stdin = Cork(child.stdin)
         attempt.callback(channel.end, Reason.EXITED, "was stopped")
 
         async def report_exit() -> None:
@@ -118,6 +119,11 @@ class StdioPeer:
         # Roots stay out: the filesystem server would take them in place of its allowed directories.
         capabilities = told(bytes(self.hop.door.sole_client or b"{}"), roots=False)
         return await _start(self.hop, capabilities, stack, probe=True)
+
+    @property
+    def ready(self) -> Handler | None:
+        adapter = self.keeper.contact
+        return None if adapter is None or self.hop.app.interactive else adapter.request
 
     async def reach(self, call: Call) -> Handler:
         adapter = self.keeper.contact or await awake(self.keeper)

@@ -14,15 +14,12 @@ from gateway.protocol.faults import Outage, Reason
 from gateway.protocol.jsonrpc import MAX_MESSAGE, UNREADABLE, Message, members, peek
 from gateway.protocol.names import CANCELLED, PROGRESS_KEY, SUBSCRIPTION_KEY
 from gateway.runtime.chores import Chores, first_of
+from gateway.wire.cork import Cork
 from gateway.wire.lines import Lines
 
 
 class _SharedExchange(Exchange):
-    __slots__ = ("_channel",)
-
-    def __init__(self, channel: "SharedStream", call: Call, hear: Hear) -> None:
-        Exchange.__init__(self, call, hear, channel.loop)
-        self._channel = channel
+    _channel: "SharedStream"
 
     async def send(self, body: bytes, headers: bytes) -> None:
         self._channel.pending[self.id] = self
@@ -101,7 +98,7 @@ class SharedStream(ABC):
 
 
 class StdioChannel(SharedStream):
-    stdin: asyncio.WriteTransport
+    stdin: Cork
 
     def __init__(self, noise: Callable[[bytes], None]) -> None:
         super().__init__(noise)

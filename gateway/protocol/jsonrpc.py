@@ -13,7 +13,7 @@ from gateway.protocol.faults import Code, Fault
 T = TypeVar("T")
 Id = int | str
 
-MAX_DEPTH = 128
+MAX_DEPTH = 256
 MAX_BATCH = 100
 MAX_MESSAGE = 64 << 20
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -83,7 +83,7 @@ def param(params: Fields, name: str, kind: type[T]) -> T:
         raise Fault(Code.INVALID_PARAMS, f"params.{name}: {error}") from None
 
 
-def decode(data: bytes) -> Message:
+def decode(data: bytes | bytearray) -> Message:
     """Raises one of `UNREADABLE`."""
     if not data.isascii():
         data.decode()  # msgspec does not check the UTF-8 of what it leaves raw

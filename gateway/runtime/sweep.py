@@ -1,9 +1,10 @@
 """One timer for all deadlines. A timer for each call would cost a tenth of the call."""
 
 import asyncio
+from collections.abc import Callable
 from time import monotonic
 from types import TracebackType
-from typing import Protocol
+from typing import Any, Protocol
 
 INTERVAL = 0.05
 
@@ -17,25 +18,46 @@ class Alarm(Protocol):
 
 _alarms: set[Alarm] = set()
 clear = _alarms.discard
-_sweeping = False
+_loop: asyncio.AbstractEventLoop | None = None  # while it sweeps
 
 
-def arm(alarm: Alarm) -> None:
-    global _sweeping
+def arm(alarm: Alarm) -> "asyncio.Task[Any] | None":
+    """Returns the running task: with the loop at hand that takes no system call."""
+    global _loop
     _alarms.add(alarm)
-    if not _sweeping:
-        _sweeping = True
-        asyncio.get_running_loop().call_later(INTERVAL, _sweep)
+    if _loop is None:
+        _loop = asyncio.get_running_loop()
+        _loop.call_later(INTERVAL, _sweep)
+    return asyncio.current_task(_loop)
 
 
 def _sweep() -> None:
-    global _sweeping
-    _sweeping = bool(_alarms)
-    if _sweeping:
-        asyncio.get_running_loop().call_later(INTERVAL, _sweep)
+    global _loop
+    if _alarms and _loop is not None:
+        _loop.call_later(INTERVAL, _sweep)
+    else:
+        _loop = None
     now = monotonic()
     for alarm in [alarm for alarm in _alarms if alarm.due <= now]:
         alarm.ring()
+
+
+class Timer:
+    """`loop.call_later` on the shared sweep."""
+
+    __slots__ = ("_callback", "due")
+
+    def __init__(self, seconds: float, callback: Callable[[], object]) -> None:
+        self.due = monotonic() + seconds
+        self._callback = callback
+        arm(self)
+
+    def cancel(self) -> None:
+        clear(self)
+
+    def ring(self) -> None:
+        clear(self)
+        self._callback()
 
 
 class Deadline:
@@ -48,8 +70,7 @@ class Deadline:
         self._rung = False
 
     def __enter__(self) -> None:
-        self._task = asyncio.current_task()
-        arm(self)
+        self._task = arm(self)
 
     def __exit__(self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None) -> None:
         clear(self)

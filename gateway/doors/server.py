@@ -1,0 +1,70 @@
+"""uvicorn, set up for the door."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from gateway.doors.replies import Asgi
+from gateway.runtime.sweep import Timer
+from gateway.wire.cork import Cork
+
+MAX_HEAD = 128 << 10
+_KEEP_ALIVE = 75  # longer than clients keep a connection, so that none is closed under a call
+
+
+class _SweptLoop:
+    """uvicorn sets an idle timer after each response. On the sweep that costs a fifth as much."""
+
+    call_later = Timer
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self.create_task = loop.create_task
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loop, name)
+
+
+class _Connection(HttpToolsProtocol):
+    _head_size = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.transport = cast(asyncio.Transport, Cork(transport))
+        self.loop = cast(asyncio.AbstractEventLoop, _SweptLoop(self.loop))
+        self._await_head()
+
+    def data_received(self, data: bytes) -> None:
+        """uvicorn would wait for ever, and buffer without limit, for a request's head to end."""
+        HttpToolsProtocol.data_received(self, data)
+        if self.cycle is not None and self.cycle.scope is self.scope:
+            self._head_size = 0
+            return
+        self._head_size += len(data)
+        if self._head_size > MAX_HEAD:
+            self.send_400_response(f"The request's headers are larger than {MAX_HEAD >> 10} KiB.")
+        elif self.cycle is None or self.cycle.response_complete:
+            self._await_head()
+
+    def _await_head(self) -> None:
+        self.timeout_keep_alive_task = self.loop.call_later(_KEEP_ALIVE, self.timeout_keep_alive_handler)
+
+
+class HttpServer(uvicorn.Server):
+    def __init__(self, app: Asgi) -> None:
+        settings: dict[str, Any] = {"interface": "asgi3", "http": _Connection, "ws": "none", "lifespan": "off"}
+        settings |= dict.fromkeys(("access_log", "proxy_headers", "server_header", "date_header"), False)
+        settings |= {"log_config": None, "timeout_keep_alive": _KEEP_ALIVE, "timeout_graceful_shutdown": 1}
+        super().__init__(uvicorn.Config(app, **settings))
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.server_state.tasks)
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # the door drains first, and stays reachable while it does

@@ -1,0 +1,51 @@
+"""Writes that wait for the end of the event loop's turn.
+
+A response's head and body then leave in one system call, and a peer that gets many messages is woken once. That is
+an eighth of a call's cost.
+"""
+
+import asyncio
+from typing import Any
+
+_LARGE = 16384  # such a write goes at once, so that flow control sees it
+
+_corked: list["Cork"] = []
+
+
+def _flush_all() -> None:
+    corked = _corked.copy()
+    _corked.clear()
+    for cork in corked:
+        cork.flush()
+
+
+class Cork:
+    """Stands in for a transport."""
+
+    def __init__(self, transport: Any) -> None:
+        self._transport = transport
+        self._call_soon = asyncio.get_running_loop().call_soon
+        self._parts: list[bytes] = []
+        self.is_closing = transport.is_closing
+        self.get_write_buffer_size = transport.get_write_buffer_size
+
+    def write(self, data: bytes) -> None:
+        if not self._parts:
+            if not _corked:
+                self._call_soon(_flush_all)
+            _corked.append(self)
+        self._parts.append(data)
+        if len(data) > _LARGE or len(self._parts) > 64:
+            self.flush()
+
+    def flush(self) -> None:
+        parts, self._parts = self._parts, []
+        if parts and not self.is_closing():
+            self._transport.writelines(parts)
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
