@@ -9,7 +9,7 @@ import platformdirs
 from msgspec.structs import asdict, replace
 
 from gateway.config import rules
-from gateway.config.schema import App, Config, ConfigError, Server, Settings
+from gateway.config.schema import App, Config, ConfigError, Server, Settings, Tls
 from gateway.config.typed import section
 from gateway.config.variables import Expansion
 
@@ -61,7 +61,14 @@ def _build(document: dict[str, Any], path: Path, listen: str | None) -> Config:
             rules.check_app(name, app)
         apps[name] = _completed(app, server, path.parent)
     sections: dict[str, Any] = asdict(settings) | {"server": server, "apps": apps}
-    config = Config(**sections, path=path, problems=problems, secrets=frozenset(expansion.values))
+    config = Config(
+        **sections,
+        path=path,
+        files=(path,),
+        disabled=frozenset(settings.apps.keys() - apps),
+        problems=problems,
+        secrets=frozenset(expansion.values),
+    )
     rules.check_door(config)
     return config
 
@@ -75,13 +82,15 @@ def _placed_server(server: Server, directory: Path, listen: str | None) -> Serve
     if address.startswith("unix:") and address[5:]:
         address = "unix:" + _placed(address[5:], Path.cwd() if listen else directory)
     state_dir = _placed(server.state_dir or platformdirs.user_state_dir("fleetdoor"), directory)
-    return replace(server, listen=address, state_dir=state_dir, base_path=server.base_path.rstrip("/"))
+    tls = server.tls and Tls(cert=_placed(server.tls.cert, directory), key=_placed(server.tls.key, directory))
+    return replace(server, tls=tls, listen=address, state_dir=state_dir, base_path=server.base_path.rstrip("/"))
 
 
 def _completed(app: App, server: Server, directory: Path) -> App:
     return replace(
         app,
         cwd=_placed(app.cwd, directory),
+        openapi=app.openapi if "://" in app.openapi or not app.openapi else _placed(app.openapi, directory),
         identity=bool(app.run or app.socket) if app.identity is None else app.identity,
         **{key: getattr(app, key) or getattr(server, key) for key in _TIMES},
     )

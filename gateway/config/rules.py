@@ -20,9 +20,11 @@ _NEEDS = {
     "start_timeout": ("run", "command"),
     "wire": ("run", "socket"),
     "type": ("run", "socket", "url"),
-    "headers": ("run", "socket", "url"),
-    "forward_headers": ("run", "socket", "url"),
-    "identity": ("run", "socket", "url"),
+    "idle_timeout": ("run", "command"),
+    "base_url": ("openapi",),
+    "oauth": ("url", "openapi"),
+    "delegate": ("run",),
+    **dict.fromkeys(("headers", "forward_headers", "identity", "http_prefix"), ("run", "socket", "url", "openapi")),
 }
 _DEFAULTS = App()
 
@@ -31,14 +33,17 @@ def check_app(name: str, app: App) -> None:
     where = f"apps.{name}"
     if not name.strip() or "/" in name or "," in name or not name.isprintable():
         raise ConfigError(f"{where}: an app's name must be printable, with no slash or comma")
-    kinds = [key for key in ("run", "socket", "command", "url") if getattr(app, key)]
+    kinds = [key for key in ("run", "socket", "command", "url", "openapi") if getattr(app, key)]
     if len(kinds) != 1 and kinds != ["run", "socket"]:
-        raise ConfigError(f"{where}: give one of run, socket, command and url; found {' and '.join(kinds) or 'none'}")
+        raise ConfigError(
+            f"{where}: give one of run, socket, command, url and openapi; found {' and '.join(kinds) or 'none'}"
+        )
     for key, needed in _NEEDS.items():
         if getattr(app, key) != getattr(_DEFAULTS, key) and kinds[0] not in needed:
             raise ConfigError(f"{where}.{key}: does nothing with {kinds[0]}; it needs {' or '.join(needed)}")
-    if app.url:
-        check_url(app.url, f"{where}.url")
+    for key in ("url", "base_url", "openapi"):
+        if (url := getattr(app, key)) and (key != "openapi" or "://" in url):
+            check_url(url, f"{where}.{key}")
     if len(app.socket.encode()) > MAX_SOCKET_PATH:
         raise ConfigError(f"{where}.socket: the whole path may have {MAX_SOCKET_PATH} bytes; use a shorter one")
     for header, value in app.headers.items():

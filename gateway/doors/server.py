@@ -9,24 +9,10 @@ import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gateway.doors.replies import Asgi
-from gateway.runtime.sweep import Timer
 from gateway.wire.cork import Cork
 
 MAX_HEAD = 128 << 10
 _KEEP_ALIVE = 75  # longer than clients keep a connection, so that none is closed under a call
-
-
-class _SweptLoop:
-    """uvicorn sets an idle timer after each response. On the sweep that costs a fifth as much."""
-
-    call_later = Timer
-
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
-        self.create_task = loop.create_task
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loop, name)
 
 
 class _Connection(HttpToolsProtocol):
@@ -35,7 +21,6 @@ class _Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, Cork(transport))
-        self.loop = cast(asyncio.AbstractEventLoop, _SweptLoop(self.loop))
         self._await_head()
 
     def data_received(self, data: bytes) -> None:

@@ -53,6 +53,7 @@ class Hop:
     def headers(self, call: Call) -> bytes:
         """The lines that depend on the caller."""
         lines = self._via_line(call.via) if call.via else self._via
+        lines += call.authorization
         if self.app.identity:
             lines += headers.identity_lines(call.caller)
         return lines + self.forwarded(call) if self._forwarded else lines

@@ -48,6 +48,7 @@ class Legacy:
     async def request(self, call: Call, retried: bool = False) -> Outcome:
         session = self.session
         self.used = monotonic()
+        session.last_call.authorization = call.authorization
         if not session.is_open:
             await session.open(call)
         generation = session.generation

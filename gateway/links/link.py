@@ -66,6 +66,10 @@ class Link:
         self._peer: Peer
         if name in config.problems:
             self._peer = _Misconfigured(config.problems[name])
+        elif hop.app.openapi:
+            from gateway.links.rest import RestPeer  # most fleets have none
+
+            self._peer = RestPeer(hop)
         else:
             self._peer = StdioPeer(hop) if hop.app.command else HttpPeer(hop)
         self.keeper = self._peer.keeper

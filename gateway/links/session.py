@@ -147,4 +147,4 @@ class Session:
 
 def background(call: Call) -> Call:
     """The caller of a call, without the call."""
-    return Call(names.DISCOVER, call.caller, headers=call.headers, via=call.via)
+    return Call(names.DISCOVER, call.caller, headers=call.headers, via=call.via, authorization=call.authorization)

@@ -27,6 +27,20 @@ NOBODY = Caller("")
 LOCAL_ADMIN = Caller("local", ("admin",))
 
 
+class Credential(Struct, eq=False):
+    """How a caller proved who it is, and for how long that holds."""
+
+    key: str = ""  # the hash of the key behind it, if there is one
+    expires: float = float("inf")  # on the wall clock
+    revoked: bool = False
+    token: str = ""  # an OIDC token, which goes to its issuer alone, in an exchange
+    depth: int = 0  # how many apps that act for the caller stand between the caller and this request
+
+
+TRUSTED_CHANNEL = Credential()
+"""The admin socket, stdin, or a door without authentication."""
+
+
 class Scope:
     """The part of the fleet that a call may see. This one is all of it."""
 
@@ -78,7 +92,9 @@ class Call(Struct):
     wants_progress: bool = False
     log_level: str | None = None  # None: no logs. Empty: whatever the app sends by default.
     patient: bool = False  # wait the full deadline even for an app that is known to hang
+    credential: Credential = TRUSTED_CHANNEL
     route: Route | None = None  # set by the federation
+    authorization: bytes = b""  # header lines that vouch for this call toward its app, set by the link
     delivered: bool = False  # set by the link
 
 

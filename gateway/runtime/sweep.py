@@ -1,7 +1,6 @@
 """One timer for all deadlines. A timer for each call would cost a tenth of the call."""
 
 import asyncio
-from collections.abc import Callable
 from time import monotonic
 from types import TracebackType
 from typing import Any, Protocol
@@ -40,24 +39,6 @@ def _sweep() -> None:
     now = monotonic()
     for alarm in [alarm for alarm in _alarms if alarm.due <= now]:
         alarm.ring()
-
-
-class Timer:
-    """`loop.call_later` on the shared sweep."""
-
-    __slots__ = ("_callback", "due")
-
-    def __init__(self, seconds: float, callback: Callable[[], object]) -> None:
-        self.due = monotonic() + seconds
-        self._callback = callback
-        arm(self)
-
-    def cancel(self) -> None:
-        clear(self)
-
-    def ring(self) -> None:
-        clear(self)
-        self._callback()
 
 
 class Deadline:

@@ -1,0 +1,5 @@
+"""Signing in to a remote app."""
+
+import typer
+
+commands = typer.Typer()

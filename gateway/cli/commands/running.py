@@ -1,0 +1,53 @@
+"""Commands that take a config and run, or could run, a door."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gateway.cli.commands import ConfigFile
+from gateway.cli.terminal import complain
+
+commands = typer.Typer()
+
+
+@commands.command()
+def serve(
+    config: ConfigFile = None,
+    listen: Annotated[str | None, typer.Option(metavar="ADDR", help="HOST:PORT or unix:PATH")] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Serve the demo fleet.")] = False,
+) -> None:
+    """Run the door."""
+    from importlib.resources import files
+
+    from gateway.config.load import load
+
+    if demo and config:
+        raise typer.BadParameter("give a config or --demo, not both")
+    loaded = load(Path(str(files("subsystems") / "demo.toml")) if demo else config, listen)
+    from gateway.cli import serving
+
+    serving.serve(loaded)
+
+
+@commands.command()
+def stdio(config: ConfigFile = None) -> None:
+    """Run the door on stdin and stdout, for a desktop client."""
+    from gateway.cli import serving
+    from gateway.config.load import load
+
+    serving.stdio(load(config))
+
+
+@commands.command()
+def check(config: ConfigFile = None) -> None:
+    """Validate a config without serving. Exit 0 or 2."""
+    from gateway.config.load import DEFAULT_PATH, load
+
+    path = config or DEFAULT_PATH
+    loaded = load(path)
+    for problem in loaded.problems.values():
+        complain(f"{path}: {problem}")
+    if loaded.problems:
+        raise typer.Exit(2)
+    print(f"{path} is valid. Apps: {', '.join(loaded.apps) or 'none'}")
