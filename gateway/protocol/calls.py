@@ -27,12 +27,11 @@ NOBODY = Caller("")
 LOCAL_ADMIN = Caller("local", ("admin",))
 
 
-class Credential(Struct, eq=False):
+class Credential(Struct, frozen=True):
     """How a caller proved who it is, and for how long that holds."""
 
     key: str = ""  # the hash of the key behind it, if there is one
     expires: float = float("inf")  # on the wall clock
-    revoked: bool = False
     token: str = ""  # an OIDC token, which goes to its issuer alone, in an exchange
     depth: int = 0  # how many apps that act for the caller stand between the caller and this request
 
