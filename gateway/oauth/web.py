@@ -1,0 +1,82 @@
+"""Requests to issuers: bounded in time and size, and never redirected."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import httpx
+import msgspec
+
+from gateway.oauth.addresses import origin
+from gateway.protocol.faults import Outage, Reason
+from gateway.wire.https import new_client
+
+T = TypeVar("T")
+
+TIMEOUT = 10.0
+_MAX_BODY = 1 << 20
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: httpx.Headers
+    body: bytes
+
+    def read(self, kind: type[T]) -> T | None:
+        try:
+            return msgspec.json.decode(self.body, type=kind, strict=False)  # some issuers quote their numbers
+        except (ValueError, RecursionError):
+            return None
+
+
+class Web:
+    @cached_property
+    def _client(self) -> httpx.AsyncClient:
+        return new_client(timeout=None)
+
+    async def ask(self, verb: str, url: str, headers: dict[str, str] | None = None, **content: Any) -> Reply:
+        """A status that says "try later" is an outage, so any reply is the server's considered answer."""
+        headers = {"Accept": "application/json", "Accept-Encoding": "identity"} | (headers or {})
+        try:
+            async with asyncio.timeout(TIMEOUT), self._client.stream(verb, url, headers=headers, **content) as response:
+                if response.status_code >= 500 or response.status_code in (408, 429):
+                    raise unreachable(url, f"answered HTTP {response.status_code}")
+                body = bytearray()
+                async for chunk in response.aiter_raw():
+                    body += chunk
+                    if len(body) > _MAX_BODY:
+                        raise unreachable(url, "sent more than 1 MiB")
+                return Reply(response.status_code, response.headers, bytes(body))
+        except TimeoutError:
+            raise unreachable(url, f"did not answer within {TIMEOUT:g} s") from None
+        except httpx.ConnectError as error:
+            raise unreachable(url, f"cannot be reached ({error})") from None
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
+            raise unreachable(url, f"could not be asked ({type(error).__name__})") from None
+
+    async def documents(self, urls: list[str], kind: type[T]) -> AsyncIterator[T]:
+        """Those that the URLs hold. A URL that fails is an outage only if no other one satisfies the reader."""
+        outage = None
+        for url in urls:
+            try:
+                reply = await self.ask("GET", url)
+            except Outage as error:
+                outage = error
+                continue
+            if reply.status == 200 and (document := reply.read(kind)) is not None:
+                yield document
+        if outage is not None:
+            raise outage
+
+    async def close(self) -> None:
+        if "_client" in vars(self):
+            await self._client.aclose()
+
+
+def unreachable(url: str, what: str) -> Outage:
+    return Outage(Reason.UNREACHABLE, f"{origin(url)} {what}; check that it is up and that its URL is right")
+
+
+def unauthorized(why: str) -> Outage:
+    return Outage(Reason.UNAUTHORIZED, why)
