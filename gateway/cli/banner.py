@@ -2,24 +2,58 @@
 
 import asyncio
 import json
+import shlex
+import sys
+from contextlib import suppress
 
+from gateway import CommandError
 from gateway.app import Gateway
 from gateway.config.address import Address
 from gateway.links.link import Link
+from gateway.runtime.log import log
 
 
 async def show(gateway: Gateway, address: Address) -> None:
     while not gateway.settled:
         await asyncio.sleep(0.05)
-    path = gateway.config.server.base_path
-    host = "127.0.0.1" if address.host in ("0.0.0.0", "::") else address.host
-    url = f"unix://{address.socket}#{path}" if address.socket else f"http://{address._replace(host=host)}{path}"
-    width = max((len(link.name) for link in gateway.links), default=0)
-    states = [f"  {link.name:{width}}  {_state(link)}" for link in gateway.links] or ["  (no apps are configured)"]
-    snippet = json.dumps({"mcpServers": {"fleetdoor": {"type": "http", "url": url}}})
+    url = _url(gateway, address)
+    width = max(map(len, gateway.links), default=0)
+    states = [f"  {name:{width}}  {_state(link)}" for name, link in gateway.links.items()]
+    entry: dict[str, object] = {"type": "http", "url": url}
+    advice = ""
+    if gateway.config.auth.mode == "keys":
+        key, advice = await _first_key(gateway)
+        entry["headers"] = {"Authorization": f"Bearer {key}"}
+    print(f"\nfleetdoor serves {url}\n", *(states or ["  (no apps are configured)"]), sep="\n")
     print(
-        f"\nfleetdoor serves {url}\n", *states, f"\nPaste into your MCP client:\n\n  {snippet}\n", sep="\n", flush=True
+        f"\nPaste into your MCP client:\n\n  {json.dumps({'mcpServers': {'fleetdoor': entry}})}\n{advice}", flush=True
     )
+
+
+def _url(gateway: Gateway, address: Address) -> str:
+    server = gateway.config.server
+    if server.public_url:
+        return server.public_url.rstrip("/") + server.base_path
+    if address.socket:
+        return f"unix://{address.socket}#{server.base_path}"
+    host = "127.0.0.1" if address.host in ("0.0.0.0", "::") else address.host
+    return f"{'https' if server.tls else 'http'}://{address._replace(host=host)}{server.base_path}"
+
+
+async def _first_key(gateway: Gateway) -> tuple[str, str]:
+    """A key is shown only on a terminal: anywhere else it would end up in a log."""
+    keys, run = gateway.state.keys, gateway.state.database.run
+    path = gateway.config.path
+    command = "fleetdoor keys create NAME --role admin" + (
+        f" --config {shlex.quote(str(path))}" if path.exists() else ""
+    )
+    with suppress(CommandError):
+        if not await run(keys.version):
+            if sys.stdout.isatty():
+                key = await run(lambda: keys.create("admin", "admin"))
+                return key, "\nThat is a new admin key. It is shown this once.\n"
+            log.warning("there is no key yet; make one", command=command)
+    return "<key>", f"\nMake a key with: {command}\n"
 
 
 def _state(link: Link) -> str:

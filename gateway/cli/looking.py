@@ -2,25 +2,18 @@
 
 import sys
 
-import msgspec
-from msgspec import Raw
-
 from gateway.cli.client import CannotAsk, DoorClient, read_list
-from gateway.cli.terminal import complain, printable, table
+from gateway.cli.terminal import complain, print_json, printable, table
 from gateway.protocol import names
 from gateway.protocol.calls import Fields, Outcome
 from gateway.protocol.jsonrpc import UNREADABLE, decode_fields, peek
-
-
-def _print_json(data: bytes | Raw) -> None:
-    sys.stdout.buffer.write(msgspec.json.format(bytes(data)) + b"\n")
 
 
 def tools(client: DoorClient, *, as_json: bool) -> int:
     result = client.ask(names.TOOLS.method, {})
     listed = read_list(client, result)
     if as_json:
-        _print_json(result)
+        print_json(result)
         return 0
     owners = [app for app, count in listed.report.answered.items() for _ in range(count)]  # both are in fleet order
     owners += [""] * (len(listed.tools) - len(owners))
@@ -49,7 +42,7 @@ def call(client: DoorClient, tool: str, arguments: str, *, as_json: bool) -> int
         return 1
     outcome = Outcome(decode_fields(result))
     if as_json:
-        _print_json(result)
+        print_json(result)
     elif outcome.needs_input:
         complain(f"{tool} asks for input, which this command cannot give")
     else:
@@ -64,4 +57,4 @@ def _print_result(fields: Fields) -> None:
         text = peek(block.get("text"), str, f"[{' '.join(filter(None, (kind, mime_type, uri)))}]")
         print(printable(text, keep="\n\t"))
     if not blocks and "structuredContent" in fields:
-        _print_json(fields["structuredContent"])
+        print_json(bytes(fields["structuredContent"]))

@@ -18,5 +18,11 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]], *, cut: bool 
         print("  ".join(map(str.ljust, row, widths)).rstrip()[:room])
 
 
+def print_json(data: bytes) -> None:
+    from msgspec.json import format as indented
+
+    sys.stdout.buffer.write(indented(data) + b"\n")
+
+
 def complain(message: str) -> None:
     print(f"fleetdoor: {printable(message)}", file=sys.stderr)

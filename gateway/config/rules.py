@@ -1,10 +1,13 @@
 """The rules that span keys."""
 
 import re
+from ipaddress import ip_network
 from urllib.parse import urlsplit
 
 from gateway.config.address import parse_address
+from gateway.config.roles import roles_of, split
 from gateway.config.schema import App, Config, ConfigError
+from gateway.config.typed import suggest
 from gateway.protocol.headers import CREDENTIAL_HEADERS, HOP_HEADERS, IDENTITY_HEADERS, TOKEN
 
 MAX_SOCKET_PATH = 103
@@ -27,6 +30,18 @@ _NEEDS = {
     **dict.fromkeys(("headers", "forward_headers", "identity", "http_prefix"), ("run", "socket", "url", "openapi")),
 }
 _DEFAULTS = App()
+_OWN_PATHS = (
+    "/mcp",
+    "/healthz",
+    "/readyz",
+    "/metrics",
+    "/console",
+    "/v1/manifest",
+    "/v1/openapi.json",
+    "/v1/audit",
+    "/v1/delegation",
+    "/v1/status",
+)
 
 
 def check_app(name: str, app: App) -> None:
@@ -81,9 +96,76 @@ def check_door(config: Config) -> None:
     address = parse_address(server.listen)
     if config.auth.mode == "none" and not address.is_local:
         raise ConfigError(f'auth.mode: "none" would open every app to {address}; listen on loopback or a Unix socket')
+    if (config.auth.mode == "oidc") != (config.auth.oidc is not None):
+        raise ConfigError('auth.oidc: this table and auth.mode = "oidc" need each other')
+    if config.auth.oidc or any(app.oauth for app in config.apps.values()):
+        from gateway.oauth.rules import check
+
+        check(config)
+    for key in ("allowed_ips", "trusted_proxies"):
+        for block in getattr(server, key):
+            try:
+                ip_network(block, strict=False)
+            except ValueError:
+                raise ConfigError(f'server.{key}: write {block!r} like "10.0.0.0/8" or "192.0.2.7"') from None
+    if server.public_url:
+        check_url(server.public_url, "server.public_url")
+        if not re.fullmatch(r"https?://[\w.:\[\]-]+/?", server.public_url, re.ASCII):
+            raise ConfigError('server.public_url: give the origin alone, like "https://door.example.com"')
+    _check_names(config)
+    _check_prefixes(config)
+    if config.pii.patterns or config.pii.fields:
+        from gateway.pii import Engine
+
+        try:
+            Engine(bytes(64), config.pii.patterns, config.pii.fields)
+        except ValueError as error:
+            raise ConfigError(f"pii: {error}") from None
     for origin in server.allowed_origins:
         if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/\s*]+/?", origin, re.IGNORECASE):
             raise ConfigError(f'server.allowed_origins: write {origin!r} like "https://app.example.com"')
     for host in server.allowed_hosts:
         if not re.fullmatch(r"[^/\s*]+", host):
             raise ConfigError(f'server.allowed_hosts: write {host!r} like "door.example.com"')
+
+
+def _check_names(config: Config) -> None:
+    """A rule with a misspelt name would silently do nothing."""
+    apps, roles = {*config.apps, *config.disabled}, roles_of(config)
+    globs = {
+        f"roles.{n}.{key}": getattr(r, key) for n, r in config.roles.items() for key in ("allow", "deny", "confirm")
+    }
+    globs |= {f"views.{name}.tools": view.tools for name, view in config.views.items()}
+    for where, patterns in globs.items():
+        for pattern in patterns or ():
+            app = split(pattern)[0]
+            if pattern in apps:
+                raise ConfigError(f'{where}: write "{pattern}/*" for the whole app, or "*/{pattern}" for a tool')
+            if app not in apps and not set(app) & set("*?["):
+                raise ConfigError(f"{where}: there is no app {app!r}; {suggest(app, apps)}")
+    for name, view in config.views.items():
+        if not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII):
+            raise ConfigError(f"views.{name}: a view's name is part of a URL; use letters, digits, _ and -")
+        for app in sorted(set(view.apps or ()) - apps):
+            raise ConfigError(f"views.{name}.apps: there is no app {app!r}; {suggest(app, apps)}")
+    named = {f"apps.{name}.http_roles": app.http_roles for name, app in config.apps.items()}
+    named["auth.oidc.role_map"] = [*((config.auth.oidc and config.auth.oidc.role_map) or {}).values()]
+    for where, mentioned in named.items():
+        for role in sorted(set(mentioned) - roles.keys()):
+            raise ConfigError(f"{where}: there is no role {role!r}; {suggest(role, roles)}")
+
+
+def _check_prefixes(config: Config) -> None:
+    taken = dict.fromkeys((config.server.base_path, *_OWN_PATHS), "the door")
+    for name, app in config.apps.items():
+        prefix, where = app.http_prefix.removesuffix("/"), f"apps.{name}.http_prefix"
+        if not app.http_prefix:
+            if app.http_roles:
+                raise ConfigError(f"apps.{name}.http_roles: does nothing without http_prefix")
+            continue
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)+", prefix, re.ASCII):
+            raise ConfigError(f'{where}: write it like "/v1/{name}"')
+        for path, owner in taken.items():
+            if f"{prefix}/".startswith(f"{path}/") or path.startswith(f"{prefix}/"):
+                raise ConfigError(f"{where}: overlaps {path}, which belongs to {owner}; choose another")
+        taken[prefix] = name

@@ -1,90 +1,112 @@
 """The ASGI application: the checks that every HTTP request passes, in order, and then its route."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass
 
-from gateway.config.address import is_loopback, parse_address
 from gateway.config.schema import Config
+from gateway.doors import network
+from gateway.doors.entrances import Entrance
 from gateway.doors.http import Endpoint
-from gateway.doors.replies import Receive, Scope, Send, send_json
+from gateway.doors.network import Network
+from gateway.doors.replies import Asgi, Receive, Scope, Send, send_json
 from gateway.doors.requests import Visitor
 from gateway.protocol import jsonrpc
-from gateway.protocol.calls import EVERYTHING, LOCAL_ADMIN
-from gateway.protocol.faults import Code, Fault
+from gateway.protocol.events import STRANGER, Recorder
+from gateway.protocol.faults import Code, Fault, Refusal
 from gateway.protocol.headers import VIA
-from gateway.runtime.recent import Recent
 
 MAX_DOORS_IN_A_ROW = 8
+WELL_KNOWN = "/.well-known/oauth-protected-resource"
+VISITOR = "fleetdoor.visitor"  # its key in the ASGI scope of other routes
+
 _DOOR_IDS = re.compile(rb"[0-9a-f]{1,32}(,[0-9a-f]{1,32})*")
 _SINGLE = (b"host", b"origin", b"authorization", b"mcp-")
 
 
-def _host_name(host: str) -> str:
-    return re.sub(r":\d*$", "", host.lower()).strip("[]").removesuffix(".")
+@dataclass
+class Behind:
+    """What lies behind every socket of a door."""
+
+    config: Config
+    door_id: str
+    endpoint: Endpoint
+    views: Mapping[str, str]  # each path at which MCP is served, and its view
+    other_routes: Asgi
+    open_pages: Container[str]
+    recorder: Recorder
+    is_ready: Callable[[], bool]
 
 
 class Front:
-    def __init__(self, config: Config, endpoint: Endpoint, door_id: str, is_ready: Callable[[], bool]) -> None:
-        server = config.server
-        self._endpoint = endpoint
-        self._door_id = door_id
-        self._is_ready = is_ready
-        self._paths = {path + slash for path in (server.base_path, "/mcp") for slash in ("", "/")}
-        self._hosts = {host.lower() for host in server.allowed_hosts}
-        self._origins = {origin.lower().rstrip("/").encode() for origin in server.allowed_origins}
-        address = parse_address(server.listen)
-        # A browser cannot reach a Unix socket, so there is no DNS rebinding to stop there.
-        self._any_host = not self._hosts and not (address.host and address.is_local)
-        self._sound_hosts: Recent[bytes | None, bool] = Recent(64)
+    def __init__(self, behind: Behind, network: Network, entrance: Entrance) -> None:
+        self._behind = behind
+        self._network = network
+        self._entrance = entrance
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope["path"]
+        behind, path, headers = self._behind, scope["path"], dict(scope["headers"])
+        view = behind.views.get(path)
         try:
-            if path in ("/healthz", "/readyz"):
+            if view is None and path in ("/healthz", "/readyz"):
                 return await self._report(path, send)
-            headers = dict(scope["headers"])
             if len(headers) != len(scope["headers"]):
                 _join_repeats(scope, headers)
-            if headers.get(b"host") not in self._sound_hosts:
-                self._check_host(headers.get(b"host"))
-            if b"origin" in headers:
-                self._check_origin(headers[b"origin"].lower(), headers.get(b"host", b"").lower())
-            visitor = Visitor(LOCAL_ADMIN, EVERYTHING, headers)
+            self._network.check(scope, headers)
+            if b"origin" in headers and (cors := self._network.cross_origin(headers)):
+                send = network.adding(cors, send)
+                if scope["method"] == "OPTIONS" and b"access-control-request-method" in headers:
+                    return await send_json(send, 204, b"", network.preflight(headers))
+            if view is None and scope["method"] in ("GET", "HEAD"):
+                if path == WELL_KNOWN or path.removeprefix(WELL_KNOWN) in behind.views:
+                    return await send_json(send, 200, self._resource_metadata(scope, headers))
+                if path in behind.open_pages:
+                    return await behind.other_routes(scope, receive, send)
+            entrance = self._entrance
+            caller, credential, _ = entrance.known(headers) or await entrance.check(headers)
+            visitor = Visitor(caller, view or "", headers, (), credential, entrance.lapsed)
             if VIA in headers:
                 visitor.via = self._doors_passed(headers[VIA])
-            if path not in self._paths:
-                raise Fault(Code.NOT_FOUND, "there is nothing at this path; MCP is served at /mcp")
-            await self._endpoint.serve(scope["method"], visitor, receive, send)
+            if view is None:
+                scope[VISITOR] = visitor
+                return await behind.other_routes(scope, receive, send)
+            await behind.endpoint.serve(scope["method"], visitor, receive, send)
         except Fault as fault:
-            await send_json(send, fault.status, jsonrpc.error_response(None, fault), fault.headers)
+            await self._refuse(fault, scope, headers, send)
+
+    async def _refuse(self, fault: Fault, scope: Scope, headers: Mapping[bytes, bytes], send: Send) -> None:
+        extra = list(fault.headers)
+        if fault.kind is Code.UNAUTHENTICATED:
+            path = scope["path"] if scope["path"] in self._behind.views else ""
+            challenge = f'Bearer resource_metadata="{self._network.origin_of_door(scope, headers)}{WELL_KNOWN}{path}"'
+            challenge += ', error="invalid_token"' if b"authorization" in headers else ""
+            extra.append((b"www-authenticate", challenge.encode()))
+        if VISITOR not in scope and (fault.kind is Code.UNAUTHENTICATED or isinstance(fault, Refusal)):
+            source = str(self._network.address(scope, headers) or "")
+            self._behind.recorder.tally(STRANGER, "request", source, fault.kind.name.lower())
+        await send_json(send, fault.status, jsonrpc.error_response(None, fault), extra)
 
     async def _report(self, path: str, send: Send) -> None:
         if path == "/healthz":
             await send_json(send, 200, b'{"status":"alive"}')
-        elif self._is_ready():
+        elif self._behind.is_ready():
             await send_json(send, 200, b'{"status":"ready"}')
         else:
             await send_json(send, 503, b'{"status":"not ready"}')
 
-    def _check_host(self, header: bytes | None) -> None:
-        host = (header or b"").decode("latin-1").lower()
-        name = _host_name(host)
-        allowed = not self._hosts.isdisjoint((host, name)) if self._hosts else is_loopback(name)
-        if not (self._any_host or allowed):
-            raise Fault(Code.FORBIDDEN, "this Host is not allowed; see server.allowed_hosts")
-        self._sound_hosts.put(header, True)
-
-    def _check_origin(self, origin: bytes, host: bytes) -> None:
-        # The door's own pages pass. Their origin proves nothing unless the Host was checked.
-        own = not self._any_host and origin in (b"http://" + host, b"https://" + host)
-        if not own and origin not in self._origins:
-            raise Fault(Code.FORBIDDEN, "this Origin is not allowed; see server.allowed_origins")
+    def _resource_metadata(self, scope: Scope, headers: Mapping[bytes, bytes]) -> bytes:
+        """RFC 9728."""
+        config = self._behind.config
+        path = scope["path"].removeprefix(WELL_KNOWN) or config.server.base_path
+        document = {"resource": self._network.origin_of_door(scope, headers) + path, "resource_name": "fleetdoor"}
+        issuers = {"authorization_servers": [config.auth.oidc.issuer]} if config.auth.oidc else {}
+        return jsonrpc.encode(document | {"bearer_methods_supported": ["header"]} | issuers)
 
     def _doors_passed(self, header: bytes) -> tuple[str, ...]:
         if not _DOOR_IDS.fullmatch(header):
             raise Fault(Code.INVALID_REQUEST, "the Fleetdoor-Via header is malformed")
         via = tuple(header.decode().split(","))
-        if self._door_id in via or len(via) >= MAX_DOORS_IN_A_ROW:
+        if self._behind.door_id in via or len(via) >= MAX_DOORS_IN_A_ROW:
             raise Fault(Code.LOOP, "the doors form a loop: this request has passed this door before")
         return via
 

@@ -19,7 +19,7 @@ from gateway.protocol.faults import Code, Fault
 from gateway.protocol.jsonrpc import BadEnvelope, Message
 
 _LEGACY = {version.encode(): version for version in names.LEGACY}
-_TRANSPORT_ERRORS = frozenset(kind for kind in Code if -32000 < kind.value[0] < -31000) | {Code.HEADER_MISMATCH}
+_TRANSPORT_ERRORS = frozenset(kind for kind in Code if -32000 < kind.value[0] < -31400) | {Code.HEADER_MISMATCH}
 
 Response = tuple[int, bytes, Headers]
 
@@ -41,7 +41,7 @@ class Endpoint:
             body = event["body"] if event.get("more_body") is False else await _rest_of(event, receive, limit)
             if len(body) > limit:
                 raise _too_large(limit)
-        reply = HttpReply(visitor.headers, receive, send)
+        reply = HttpReply(visitor, receive, send)
         try:
             if body is None:
                 status, body, headers = await self._about_session(verb, visitor, reply)
@@ -74,6 +74,8 @@ class Endpoint:
                 raise Fault(Code.OUT_OF_SERVICE, "the door is stopping; the request did not run")
             request = split_meta(request_id, message.method, message.params)
             version = visitor.headers.get(b"mcp-protocol-version")
+            if request.method == names.LISTEN:
+                reply.open_ended = True
             if names.VERSION_KEY in request.meta or not (version is None or version in _LEGACY or _is_legacy(request)):
                 fields = await modern.serve(self._handler, request, visitor, reply, over_http=True)
                 return 200, jsonrpc.response(request_id, fields), ()
@@ -124,6 +126,7 @@ class Endpoint:
         elif self.draining:
             raise Fault(Code.OUT_OF_SERVICE, "the door is stopping")
         else:
+            reply.open_ended = True
             await conversation.listen(visitor, reply)
         return 200, b"", ()
 

@@ -2,10 +2,12 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from time import monotonic
 from typing import Any
 
+from gateway.doors.requests import Visitor
+from gateway.protocol.faults import Fault
 from gateway.protocol.jsonrpc import one_line
 from gateway.runtime import sweep
 from gateway.wire import sse
@@ -17,7 +19,8 @@ Asgi = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers = Sequence[tuple[bytes, bytes]]
 
 MAX_BACKLOG = 4 << 20  # bytes that may wait for a slow reader, beside the message that it is reading
-_KEEP_ALIVE_EVERY = 15.0
+_KEEP_ALIVE_EVERY = 15  # rings
+_RING_EVERY = 1.0
 _JSON = (b"content-type", b"application/json")
 _EVENTS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
 
@@ -29,16 +32,19 @@ async def send_json(send: Send, status: int, body: bytes, headers: Headers = ())
 
 
 class HttpReply:
-    """As an alarm it starts to watch for a disconnect, which costs a task, only once the request is slow."""
+    """Once the request is slow, its alarm watches for a disconnect, which costs a task, and for a revoked key."""
 
     cancelled = streaming = survives_disconnect = False
+    open_ended = False  # such a stream ends when its credential expires; a call may finish
+    _lapse: Fault | None = None
+    _rings = 0
     _queue: deque[bytes] | None = None
     _watcher: asyncio.Task[None] | None = None
     _writer: asyncio.Task[None] | None = None
     _backlog = 0
 
-    def __init__(self, headers: Mapping[bytes, bytes], receive: Receive, send: Send) -> None:
-        self._headers = headers
+    def __init__(self, visitor: Visitor, receive: Receive, send: Send) -> None:
+        self._visitor = visitor
         self._receive = receive
         self._send = send
         self.due = monotonic() + sweep.INTERVAL
@@ -46,13 +52,18 @@ class HttpReply:
 
     @property
     def streams(self) -> bool:
-        return b"text/event-stream" in self._headers.get(b"accept", b"")
+        return b"text/event-stream" in self._visitor.headers.get(b"accept", b"")
 
     def ring(self) -> None:
-        self.due = monotonic() + _KEEP_ALIVE_EVERY
+        self.due = monotonic() + _RING_EVERY
+        self._rings += 1
+        visitor = self._visitor
         if self._watcher is None:
             self._watcher = asyncio.create_task(self._watch())
-        elif self.streaming and not self._queue:
+        if visitor.lapsed is not None and (lapse := visitor.lapsed(visitor.credential, expiry=self.open_ended)):
+            self._lapse = lapse
+            self.cancel()
+        elif self.streaming and not self._queue and not self._rings % _KEEP_ALIVE_EVERY:
             self.push(b"")
 
     async def _watch(self) -> None:
@@ -100,6 +111,8 @@ class HttpReply:
 
     async def end_cancelled(self) -> None:
         """Ends the response with no result. A reader that fell behind is just cut off."""
+        if self._lapse is not None and not self.streaming:
+            raise self._lapse
         if self._backlog <= MAX_BACKLOG:
             if self._writer is not None:
                 await asyncio.wait([self._writer], timeout=1)

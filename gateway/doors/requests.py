@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from gateway.protocol import names
-from gateway.protocol.calls import Call, Caller, Fields, Scope
+from gateway.protocol.calls import TRUSTED_CHANNEL, Call, Caller, Credential, Fields
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.jsonrpc import Id, decode_fields, decode_text, param
 from gateway.runtime.log import log
@@ -31,13 +31,20 @@ class Reply(Protocol):
         """Stops the request's work. It gets no response."""
 
 
+class Lapsed(Protocol):
+    def __call__(self, credential: Credential, *, expiry: bool) -> Fault | None:
+        """Why a credential no longer holds. Without `expiry`, only revocation counts."""
+
+
 class Visitor(msgspec.Struct, gc=False):
     """What the transport knows of whoever sent a message."""
 
     caller: Caller
-    scope: Scope
+    view: str = ""
     headers: Mapping[bytes, bytes] = {}
     via: tuple[str, ...] = ()
+    credential: Credential = TRUSTED_CHANNEL
+    lapsed: Lapsed | None = None
 
 
 class Request(msgspec.Struct, gc=False):
@@ -70,7 +77,17 @@ def call_of(request: Request, visitor: Visitor) -> Call:
             name = param(params, naming, str)
         if len(name) > MAX_NAME:
             raise Fault(Code.INVALID_PARAMS, f"params.{naming} is longer than {MAX_NAME} characters")
-    call = Call(request.method, visitor.caller, params, request.meta, name, visitor.scope, visitor.headers, visitor.via)
+    call = Call(
+        request.method,
+        visitor.caller,
+        params,
+        request.meta,
+        name,
+        visitor.view,
+        visitor.headers,
+        visitor.via,
+        visitor.credential,
+    )
     if names.GATE_KEY in request.meta:
         call.patient = True
     return call

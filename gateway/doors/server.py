@@ -8,6 +8,7 @@ from typing import Any, cast
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from gateway.config.schema import ConfigError, Tls
 from gateway.doors.replies import Asgi
 from gateway.wire.cork import Cork
 
@@ -40,11 +41,17 @@ class _Connection(HttpToolsProtocol):
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, app: Asgi) -> None:
+    def __init__(self, app: Asgi, tls: Tls | None = None) -> None:
         settings: dict[str, Any] = {"interface": "asgi3", "http": _Connection, "ws": "none", "lifespan": "off"}
         settings |= dict.fromkeys(("access_log", "proxy_headers", "server_header", "date_header"), False)
         settings |= {"log_config": None, "timeout_keep_alive": _KEEP_ALIVE, "timeout_graceful_shutdown": 1}
+        if tls is not None:
+            settings |= {"ssl_certfile": tls.cert, "ssl_keyfile": tls.key}
         super().__init__(uvicorn.Config(app, **settings))
+        try:
+            self.config.load()
+        except OSError as error:
+            raise ConfigError(f"server.tls: cannot use the certificate and key: {error.strerror}") from None
 
     @property
     def is_busy(self) -> bool:

@@ -166,5 +166,6 @@ def _report(call: Call, app: str, outage: Outage) -> Outcome:
     text = f"The app {app} is unavailable: {outage.message}. {verdict}"
     meta = {names.UNAVAILABLE_KEY: [outage.entry(app)], names.MAY_HAVE_RUN_KEY: outage.delivered}
     if call.method != names.CALL_TOOL or "task" in call.params:
-        raise Fault(Code.UNAVAILABLE, text, meta)
-    return Outcome(fields_of(content=[{"type": "text", "text": text}], isError=True, _meta=meta))
+        outage.message, outage.data = text, meta
+        raise outage
+    return Outcome(fields_of(content=[{"type": "text", "text": text}], isError=True, _meta=meta), outage)

@@ -27,7 +27,7 @@ class Listing:
     def __init__(self, app: str, prefix: str, kind: Kind, sent: Raw) -> None:
         self.sent = sent
         self.items: list[Item] = []
-        self.malformed: list[tuple[str, str]] = []
+        self.malformed: list[tuple[Route, str]] = []
         entries = peek(sent, list[Raw], None)
         if entries is None:
             raise Outage(Reason.GARBAGE, f"sent a result with no list of {kind.field}")
@@ -36,8 +36,10 @@ class Listing:
             try:
                 self.items.append(_item(app, prefix, kind, entry))
             except items.Malformed as error:
-                name = items.prefixed(prefix, peek(members(entry).get(kind.key), str, ""))
-                self.malformed.append((name, MALFORMED + str(error)))
+                name = peek(members(entry).get(kind.key), str, "")
+                self.malformed.append(
+                    (Route(app, items.prefixed(prefix, name), name, kind is TOOLS), MALFORMED + str(error))
+                )
 
 
 def _item(app: str, prefix: str, kind: Kind, entry: Raw) -> Item:
@@ -51,7 +53,7 @@ def _item(app: str, prefix: str, kind: Kind, entry: Raw) -> Item:
     needs_task = members(fields.get("execution")).get("taskSupport") == Raw(b'"required"')
     meta = members(fields.get("_meta"))
     ui = peek(members(meta.get("ui")).get("resourceUri") or meta.get("ui/resourceUri"), str, "")
-    return Item(Route(app, name, own_name, items.mirrors_of(fields["inputSchema"]), needs_task, ui), entry)
+    return Item(Route(app, name, own_name, True, items.mirrors_of(fields["inputSchema"]), needs_task, ui), entry)
 
 
 class _Absent(Struct):
@@ -78,10 +80,10 @@ class Answer:
         self.public = fields.get("cacheScope") == Raw(b'"public"')
         meta = members(fields.get("_meta"))  # the app may be a door too
         self.unavailable = [
-            {"app": f"{app}/{inner.app}", "error": inner.error, "reason": inner.reason}
+            {"app": f"{app}/{inner.app}".rstrip("/"), "error": inner.error, "reason": inner.reason}
             for inner in peek(meta.get(UNAVAILABLE_KEY), list[_Absent], [])[:_MAX_NESTED]
         ]
         self.withheld = [
-            {"app": f"{app}/{inner.app}", "name": inner.name, "reason": inner.reason}
+            {"app": f"{app}/{inner.app}".rstrip("/"), "name": inner.name, "reason": inner.reason}
             for inner in peek(meta.get(WITHHELD_KEY), list[_Withheld], [])[:_MAX_NESTED]
         ]

@@ -42,12 +42,12 @@ class Lists:
         self._fleet = fleet
         self._may_be_public = may_be_public
         self._tables: Recent[tuple[Caller, str, str], Table] = Recent(MAX_TABLES)
-        self._unions: WeakValueDictionary[tuple[Scope, tuple[Part, ...]], Union] = WeakValueDictionary()
+        self._unions: WeakValueDictionary[tuple[object, tuple[Part, ...]], Union] = WeakValueDictionary()
         self._logged: Recent[tuple[str, ...], bool] = Recent(10_000)
         self.chores = Chores()
 
     def table(self, call: Call, kind: Kind) -> Table:
-        key = (call.caller, call.scope.view, kind.method)
+        key = (call.caller, call.view, kind.method)
         return self._tables.use(key) or self._tables.put(key, Table())
 
     async def answer(self, call: Call) -> Outcome:
@@ -111,9 +111,9 @@ class Lists:
         return table.union, answers, unavailable
 
     def _union(self, scope: Scope, parts: tuple[Part, ...], kind: Kind) -> Union:
-        union = self._unions.get((scope, parts))
+        union = self._unions.get((scope.edition, parts))
         if union is None:
-            union = self._unions[scope, parts] = Union(parts, scope)
+            union = self._unions[scope.edition, parts] = Union(parts, scope)
             for entry in union.withheld:
                 if not self._logged.use(key := (kind.noun, *entry.values())):
                     self._logged.put(key, True)

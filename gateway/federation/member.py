@@ -23,7 +23,7 @@ class Lister:
 
     def __init__(self, member: "Member", kind: Kind, changes: Changes) -> None:
         self._app = member.app
-        self._handler = member.handler
+        self._member = member
         self._kind = kind
         self._parsed: WeakValueDictionary[bytes, Listing] = WeakValueDictionary()
         self._vigil = Vigil(self._probe, partial(self._changed, changes.announce), changes.has_listeners, member.chores)
@@ -34,7 +34,7 @@ class Lister:
         if vigil.troubled and not call.patient and (hang := vigil.hang_for(call.caller)):
             return hang
         try:
-            outcome = await self._handler(call)
+            outcome = await self._member.handler(call)
             if self.last is None or self.last.fields != outcome.fields:
                 self.last = self._parse(outcome)
         except Fault as fault:
@@ -54,7 +54,7 @@ class Lister:
         return Answer(self._app.name, outcome.fields | {self._kind.field: listing.sent}, listing)
 
     async def _probe(self, call: Call) -> Outcome:
-        outcome = await self._handler(call)
+        outcome = await self._member.handler(call)
         self._parse(outcome)
         return outcome
 
@@ -63,10 +63,11 @@ class Lister:
 
 
 class Member:
-    def __init__(self, app: App, handler: Handler, changes: Changes) -> None:
+    handler: Handler  # the app behind its guards
+
+    def __init__(self, app: App, changes: Changes) -> None:
         self.name = app.name
         self.app = app
-        self.handler = handler
         self.chores = Chores()
         self.listers = {method: Lister(self, kind, changes) for method, kind in LISTS.items()}
 

@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 
 from gateway.federation.lists import Lists, Table
 from gateway.protocol.calls import Call, Caller, Fields, Route
-from gateway.protocol.faults import Code, Fault, Hidden
+from gateway.protocol.faults import Code, Fault, Refusal, Unknown
 from gateway.protocol.jsonrpc import peek
 from gateway.protocol.names import RESOURCES, TEMPLATES, TOOLS, Kind
 from gateway.runtime.recent import Recent
@@ -42,7 +42,8 @@ class Owners:
 
     def known(self, call: Call, kind: Kind, name: str) -> Route | None:
         union = self._lists.table(call, kind).union
-        return None if union is None else union.routes.get(name)
+        route = None if union is None else union.routes.get(name)
+        return route if route is not None and call.scope.allows(route) else None
 
     async def find(self, call: Call, kind: Kind, name: str) -> Route:
         await self._lists.refresh(call, kind)
@@ -59,11 +60,10 @@ class Owners:
         if not app:
             await asyncio.gather(*(self._lists.refresh(call, kind) for kind in kinds))
             app = self._app_of(call, uri, tables)
-        if not app or not call.scope.uses(app):
-            raise unknown(RESOURCES, uri, tables[RESOURCES])
-        if not call.scope.shows(app, uri):
-            raise unknown(RESOURCES, uri, tables[RESOURCES], hidden_in=app)
-        return Route(app, uri, uri)
+        route = Route(app or "", uri, uri)
+        if not app or not call.scope.allows(route):
+            raise unknown(RESOURCES, uri, tables[RESOURCES], hidden_in=route.app)
+        return route
 
     def _app_of(self, call: Call, uri: str, tables: dict[Kind, Table]) -> str | None:
         listed, templates, tools = (tables[kind].union for kind in (RESOURCES, TEMPLATES, TOOLS))
@@ -101,5 +101,5 @@ def unknown(kind: Kind, name: str, table: Table, hidden_in: str = "") -> Fault:
         message += f". These apps did not answer: {', '.join(table.unavailable)}"
         data["unavailable"] = table.unavailable
     code = Code.NO_RESOURCE if kind is RESOURCES else Code.INVALID_PARAMS
-    app = hidden_in or (table.union and table.union.forbidden.get(name))
-    return Hidden(code, message, data, app) if app else Fault(code, message, data)
+    app = hidden_in or (table.union and table.union.hider_of(name))
+    return Refusal(code, message, data, app) if app else Unknown(code, message, data)

@@ -75,14 +75,18 @@ class Subscriptions:
     async def _watch(self, call: Call) -> None:
         unplaced = [member for member in self._fleet(call.scope) if member not in self._placed]
         if unplaced:
-            watches = [asyncio.ensure_future(member.app.watch()) for member in unplaced]
+            watches = [member.app.watch() for member in unplaced]
             with suppress(TimeoutError), Deadline(_PLACING):
-                await asyncio.gather(*watches)
+                for placed in watches:
+                    await placed.wait()
             self._placed.update(unplaced)
 
     def adopt(self, fleet: list[Member]) -> None:
         """Keeps the watches in step with a new fleet."""
-        self._placed.intersection_update(fleet)
+        if self._placed or self._changes.has_listeners():
+            for member in set(fleet) - self._placed:
+                member.app.watch()
+            self._placed = set(fleet)
 
     async def _follow_all(self, call: Call, wish: _Filter, relay: Notify, following: Chores) -> None:
         """Leaves in `wish` what is honoured."""
@@ -117,7 +121,9 @@ class Subscriptions:
                 verdict.set_result(honoured)
 
         def hear(method: str, params: Fields) -> None:
-            if method in (names.RESOURCE_UPDATED, names.TASK_UPDATED):
+            if not call.scope.allows(route):  # the rules were reloaded
+                decide(False)
+            elif method in (names.RESOURCE_UPDATED, names.TASK_UPDATED):
                 relay(method, params)
             elif method == names.ACKNOWLEDGED:
                 if verdict.done() and key == "resourceSubscriptions":  # it may have changed during the gap

@@ -3,7 +3,7 @@
 from msgspec import Raw
 
 from gateway.protocol.calls import Call, Fields, Notify, Route
-from gateway.protocol.faults import Code, Fault
+from gateway.protocol.faults import Code, Unknown
 from gateway.protocol.jsonrpc import members, peek, raw
 from gateway.protocol.names import RELATED_TASK_KEY
 from gateway.protocol.seal import Seal
@@ -17,16 +17,18 @@ class TaskIds:
 
     def route(self, call: Call, task_id: str) -> Route:
         """Its `name` is the tool that made the task, so that what forbids the tool forbids its tasks."""
-        opened = self._seal.open(task_id, tuple[str, str, str], _holder(call))
-        if opened is None or not (call.scope.uses(opened[0]) and call.scope.shows(opened[0], opened[1])):
-            raise Fault(Code.INVALID_PARAMS, "Unknown task")
-        return Route(*opened)
+        opened = self._seal.open(task_id, tuple[str, str, str, str], _holder(call))
+        if opened is None or not call.scope.allows(Route(opened[0], opened[1], opened[2], True)):
+            raise Unknown(Code.INVALID_PARAMS, "Unknown task")
+        return Route(opened[0], opened[1], opened[3], tool=opened[2])
 
     def sealed(self, call: Call, route: Route, fields: Fields) -> Fields:
         """`fields`, with each place that can hold a task's id rewritten."""
         fields = dict(fields)
         if own_id := peek(fields.get("taskId"), str, ""):
-            fields["taskId"] = raw(self._seal.close((route.app, route.name, own_id), _holder(call)))
+            fields["taskId"] = raw(
+                self._seal.close((route.app, route.name, route.tool or route.own_name, own_id), _holder(call))
+            )
         for outer, inner in (("task", None), ("_meta", RELATED_TASK_KEY)):
             if nested := members(fields.get(outer)):
                 if inner is None:

@@ -26,7 +26,7 @@ class Union:
         self.items: list[Raw] = []
         self.answered: dict[str, int] = {}
         self.withheld: list[dict[str, str]] = []
-        self.forbidden: dict[str, str] = {}  # name to app, for the audit log alone
+        self._forbidden: dict[str, str] = {}
         self.heard = {part.app for part in parts if part.listing is not None or part.presumed is None}
         self._parts = parts  # they keep the listings alive
         owners = {name: route.app for name, route in self.routes.items()}
@@ -35,15 +35,15 @@ class Union:
                 self._add(app, listing, owners, scope)
             elif presumed is not None:
                 for route, _ in presumed.items:
-                    if scope.shows(app, route.name):
+                    if scope.shows(route):
                         owners.setdefault(route.name, app)
 
     def _add(self, app: str, listing: Listing, owners: dict[str, str], scope: Scope) -> None:
         served: set[str] = set()
         for route, json in listing.items:
             name = route.name
-            if not scope.shows(app, name):
-                self.forbidden.setdefault(name, app)
+            if not scope.shows(route):
+                self._forbidden.setdefault(name, app)
             elif name in served:
                 self._withhold(app, name, "duplicate: the app lists this name twice")
             elif (owner := owners.setdefault(name, app)) != app:
@@ -52,13 +52,17 @@ class Union:
                 served.add(name)
                 self.routes[name] = route
                 self.items.append(json)
-        for name, reason in listing.malformed:
-            if scope.shows(app, name):
-                self._withhold(app, name, reason)
+        for route, reason in listing.malformed:
+            if scope.shows(route):
+                self._withhold(app, route.name, reason)
         self.answered[app] = len(served)
 
     def _withhold(self, app: str, name: str, reason: str) -> None:
         self.withheld.append({"app": app, "name": name, "reason": reason})
+
+    def hider_of(self, name: str) -> str | None:
+        """The app that listed a name which the caller may not use. For the audit log alone."""
+        return self.routes[name].app if name in self.routes else self._forbidden.get(name)
 
     @cached_property
     def owned(self) -> dict[str, tuple[Route, ...]]:

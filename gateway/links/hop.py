@@ -13,6 +13,7 @@ from gateway.links.channel import Exchange
 from gateway.links.parked import Parked
 from gateway.protocol import headers
 from gateway.protocol.calls import NO_CAPABILITIES, Call, Change, Fields
+from gateway.protocol.events import Recorder
 from gateway.protocol.jsonrpc import Message, members, peek
 from gateway.protocol.names import CHANGE_FLAGS, LOG, LOG_LEVELS, PROGRESS, VIA_KEY
 from gateway.runtime.chores import Chores
@@ -31,6 +32,9 @@ class Door:
     ancestors: tuple[str, ...]  # the doors that launched this one
     nursery: Nursery
     announce: Callable[[Change], None]
+    recorder: Recorder
+    secret: Callable[[str], bytes]
+    variables: Callable[[str], dict[str, str]]  # what an app that it starts is told of the door
     sole_client: Raw | None = None  # under `fleetdoor stdio`, the capabilities of the one client
 
 

@@ -71,7 +71,7 @@ class HttpExchange(Exchange):
     def on_event(self, name: bytes, data: bytes) -> None:
         if data and name == b"message":  # an empty event only primes a client to resume
             try:
-                self.on_message(jsonrpc.decode(data))
+                self.on_message(jsonrpc.decode_from_app(data))
             except UNREADABLE:
                 raise BadFraming("sent an event that is not a JSON-RPC message") from None
 
@@ -87,7 +87,7 @@ class HttpExchange(Exchange):
             return
         body, self._body = self._body, b""
         try:
-            message = jsonrpc.decode(body)
+            message = jsonrpc.decode_from_app(body)
         except UNREADABLE:
             message = None
         if self.status >= 300:
@@ -171,7 +171,7 @@ class HttpChannel:
     async def attend(self, call: Call, headers: bytes, hear: Hear, opened: Callable[[], None]) -> NoReturn:
         def event(name: bytes, data: bytes) -> None:
             try:
-                message = jsonrpc.decode(data)
+                message = jsonrpc.decode_from_app(data)
             except UNREADABLE:
                 return
             if message.method is not None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from gateway.links.hop import Hop
+from gateway.protocol.events import DOOR, Category, event
 from gateway.protocol.faults import Outage, Reason
 from gateway.runtime.log import log
 from gateway.supervisor.children import Launch
@@ -23,7 +24,7 @@ def launch_of(hop: Hop, socket: str = "") -> Launch:
         return Launch((app.command, *app.args), env, Path(app.cwd))
     data = hop.config.state_dir / "apps" / hop.name.replace(".", "%2E")
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    env = {"FLEETDOOR_DATA": str(data)} | env | {"FLEETDOOR_SOCKET": socket}
+    env = {"FLEETDOOR_DATA": str(data)} | env | hop.door.variables(hop.name) | {"FLEETDOOR_SOCKET": socket}
     if app.wire == "zap":
         env["ZIP_ADDR"] = socket
     command, *arguments = (argument.replace("{socket}", socket) for argument in app.run)
@@ -35,6 +36,10 @@ def keeper_of(hop: Hop, start: Start[T], *, shared: bool = True) -> Keeper[T]:
     """A process that is not the app's shared one serves one caller, and is not restarted."""
 
     def changed(state: State, detail: str) -> None:
+        if state is not State.STARTING:
+            action = "app_start" if state is State.UP else "app_stop"
+            outcome = "error" if state is State.DOWN else "ok"
+            hop.door.recorder.note(event(DOOR, Category.SYSTEM_EVENT, action, hop.name, outcome))
         if not shared:
             return
         if state is State.DOWN:

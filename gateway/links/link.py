@@ -1,11 +1,13 @@
 """One app as a `Handler`: its start, its deadlines, and the watch for its changes."""
 
 import asyncio
-from collections.abc import Awaitable
 from contextlib import suppress
+from functools import partial
+from time import monotonic
 from typing import Any, Protocol
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from gateway.config.schema import Config
 from gateway.links import pages
@@ -73,16 +75,38 @@ class Link:
         else:
             self._peer = StdioPeer(hop) if hop.app.command else HttpPeer(hop)
         self.keeper = self._peer.keeper
+        self._credentials = None
+        if hop.app.oauth is not None:
+            from gateway.oauth.credentials import AppCredentials
+
+            self._credentials = AppCredentials(name, config, door.secret("oauth"))
+        self.in_flight = 0
+        self._listening = 0
+        self._used = monotonic()
 
     @property
     def instructions(self) -> str:
         return self.hop.instructions
 
     def start(self) -> None:
+        if self.keeper is not None and self.hop.app.idle_timeout is not None:
+            self._chores.start(self._rest_when_idle(self.keeper, self.hop.app.idle_timeout))
         if not self.hop.app.lazy:
             if self.keeper is not None:
                 self.keeper.launch()
             self._chores.start(self._greet())
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.in_flight or self.hop.parked)
+
+    async def _rest_when_idle(self, keeper: Keeper[Any], timeout: float) -> None:
+        while True:
+            await asyncio.sleep(max(self._used + timeout - monotonic(), 0.05))
+            if self.is_busy or self._listening or keeper.state in (State.IDLE, State.STARTING):
+                self._used = monotonic()
+            elif self._used + timeout <= monotonic():
+                await keeper.stop()
 
     async def _greet(self) -> None:
         await self.request(Call(names.DISCOVER, NOBODY))
@@ -90,13 +114,16 @@ class Link:
     async def request(self, call: Call) -> Outcome:
         app, kind = self.hop.app, LISTS.get(call.method)
         seconds = app.list_timeout if kind or call.method == names.DISCOVER else app.call_timeout
+        self.in_flight += 1
         try:
             if "requestState" in call.params and self.hop.parked.holds(call):
                 ask: Handler = self.hop.parked.resume
             else:
                 ask = self._peer.ready or await self._peer.reach(call)
+            if self._credentials is not None:
+                ask = partial(self.authorized, ask)
             if call.method == LISTEN:
-                return await ask(call)
+                return await self._subscribe(ask, call)
             with Deadline(seconds):
                 outcome = await ask(call)
                 if kind and "nextCursor" in outcome.fields:
@@ -110,6 +137,34 @@ class Link:
             if kind or isinstance(fault, Outage):
                 fault.message = self.hop.redact(fault.message)[:500]
             raise
+        finally:
+            self.in_flight -= 1
+            if app.idle_timeout is not None and call.caller is not NOBODY:
+                self._used = monotonic()
+
+    async def _subscribe(self, ask: Handler, call: Call) -> Outcome:
+        """It has no deadline, and is not counted among the calls in flight."""
+        self.in_flight -= 1
+        self._listening += call.caller is not NOBODY
+        try:
+            return await ask(call)
+        finally:
+            self.in_flight += 1
+            self._listening -= call.caller is not NOBODY
+
+    async def authorized(self, ask: Handler, call: Call, retried: bool = False) -> Outcome:
+        """Asks with the app's OAuth token, if it has one. After a 401 nothing ran, so a fresh token may be tried."""
+        if self._credentials is None:
+            return await ask(call)
+        asked = replace(call, authorization=await self._credentials.authorization(call))
+        try:
+            return await ask(asked)
+        except Outage as outage:
+            if outage.app_status != 401 or not self._credentials.rejected(asked) or retried or outage.delivered:
+                raise
+        finally:
+            call.delivered |= asked.delivered
+        return await self.authorized(ask, call, retried=True)
 
     def _has_none(self, kind: Kind, fault: Fault) -> bool:
         if self.hop.app.wire == "zap" and fault.app_status == 404:
@@ -121,11 +176,11 @@ class Link:
             return not declared or kind in (names.RESOURCES, names.TEMPLATES)  # many have only one of these two
         return not declared and bool(self.hop.capabilities)
 
-    def watch(self) -> Awaitable[object]:
+    def watch(self) -> asyncio.Event:
         if self._watch_placed is None:
             self._watch_placed = asyncio.Event()
             self._chores.start(self._watch(self._watch_placed))
-        return self._watch_placed.wait()
+        return self._watch_placed
 
     async def _watch(self, placed: asyncio.Event) -> None:
         hop, backoff, was_up = self.hop, Backoff(0.1, 5), None
@@ -137,8 +192,7 @@ class Link:
                 placed.set()
 
         while True:
-            loop_time = asyncio.get_running_loop().time
-            began, watchable, is_up = loop_time(), False, False
+            began, watchable, is_up = monotonic(), False, False
             if self.keeper is None or self.keeper.state is State.UP:
                 watchable = True
                 with suppress(Fault):
@@ -153,7 +207,7 @@ class Link:
             if not watchable:
                 hop.greeted.clear()
                 await hop.greeted.wait()  # until the app is met anew
-            elif loop_time() - began > 5:
+            elif monotonic() - began > 5:
                 backoff.reset()
             await backoff.pause()
 
@@ -178,3 +232,5 @@ class Link:
             await self.keeper.stop()
         await self.hop.chores.close()
         await self._peer.close()
+        if self._credentials is not None:
+            await self._credentials.close()

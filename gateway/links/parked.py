@@ -27,6 +27,9 @@ class Parked:
         self._lifetime = lifetime
         self._waiting: dict[str, _Waiting] = {}
 
+    def __len__(self) -> int:
+        return len(self._waiting)
+
     def park(self, caller: Caller, resume: Handler, abandon: Callable[[], None]) -> str | None:
         """None when there is no room."""
         own = sum(waiting.caller == caller for waiting in self._waiting.values())

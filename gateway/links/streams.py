@@ -59,7 +59,7 @@ class SharedStream(ABC):
 
     def receive(self, data: bytes) -> None:
         try:
-            message = jsonrpc.decode(data)
+            message = jsonrpc.decode_from_app(data)
         except UNREADABLE:
             if not self._fail_reply(data[:256], data[-256:], "sent a reply that is not a JSON-RPC message"):
                 self._noise(data)

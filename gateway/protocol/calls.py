@@ -1,9 +1,14 @@
 """The values that pass between stages."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Raw, Struct
+
+from gateway.protocol.faults import Outage
+
+if TYPE_CHECKING:
+    from asyncio import Event
 
 Fields = dict[str, Raw]
 """A JSON object whose members are left unparsed. A member written twice has become one."""
@@ -19,12 +24,13 @@ class Caller(Struct, frozen=True, cache_hash=True):
     id: str
     roles: tuple[str, ...] = ()
     org: str = ""
+    trusted: bool = False
 
 
 NOBODY = Caller("")
 """The door itself, probing or watching an app."""
 
-LOCAL_ADMIN = Caller("local", ("admin",))
+LOCAL_ADMIN = Caller("local", ("admin",), trusted=True)
 
 
 class Credential(Struct, frozen=True):
@@ -40,22 +46,6 @@ TRUSTED_CHANNEL = Credential()
 """The admin socket, stdin, or a door without authentication."""
 
 
-class Scope:
-    """The part of the fleet that a call may see. This one is all of it."""
-
-    view = ""
-    whole = True
-
-    def uses(self, app: str) -> bool:
-        return True
-
-    def shows(self, app: str, name: str) -> bool:
-        return True
-
-
-EVERYTHING = Scope()
-
-
 class Mirror(Struct, frozen=True):
     """An argument that a tool wants repeated in an `Mcp-Param-*` header."""
 
@@ -69,9 +59,34 @@ class Route(Struct, frozen=True, eq=False):
     app: str
     name: str
     own_name: str
+    is_tool: bool = False
     mirrors: tuple[Mirror, ...] = ()
     needs_task: bool = False
     ui: str = ""
+    tool: str = ""  # of a task, whose id is the `own_name`: the app's own name for the tool that made it
+
+
+class Scope:
+    """The part of the fleet that a call may use. This one is all of it."""
+
+    whole = True
+    edition = object()  # another one once the rules have changed
+
+    def uses(self, app: str) -> bool:
+        return True
+
+    def shows(self, route: Route) -> bool:
+        return True
+
+    def allows(self, route: Route) -> bool:
+        """As `shows`, for everyone but the gate, which sees all and calls nothing."""
+        return True
+
+    def confirms(self, route: Route) -> bool:
+        return False
+
+
+EVERYTHING = Scope()
 
 
 class Call(Struct):
@@ -82,25 +97,27 @@ class Call(Struct):
     params: Fields = {}  # without `_meta`
     meta: Fields = {}  # the caller's own keys
     name: str = ""  # the parameter that `NAMED_BY` names, decoded
-    scope: Scope = EVERYTHING
+    view: str = ""
     headers: Mapping[bytes, bytes] = {}
     via: tuple[str, ...] = ()  # the doors that it has passed
+    credential: Credential = TRUSTED_CHANNEL
     capabilities: Raw = NO_CAPABILITIES
     mirrored: bool = False  # whether the client had to send `Mcp-Param-*` headers
     notify: Notify | None = None
     wants_progress: bool = False
     log_level: str | None = None  # None: no logs. Empty: whatever the app sends by default.
     patient: bool = False  # wait the full deadline even for an app that is known to hang
-    credential: Credential = TRUSTED_CHANNEL
+    scope: Scope = EVERYTHING  # set by the policy
     route: Route | None = None  # set by the federation
     authorization: bytes = b""  # header lines that vouch for this call toward its app, set by the link
     delivered: bool = False  # set by the link
 
 
-class Outcome(Struct, gc=False):
+class Outcome(Struct):
     """A result, as the members of its JSON object."""
 
     fields: Fields
+    outage: Outage | None = None  # when the door wrote the result, to report this
 
     @property
     def needs_input(self) -> bool:
@@ -136,5 +153,5 @@ class App(Protocol):
     @property
     def instructions(self) -> str: ...
 
-    def watch(self) -> Awaitable[object]:
-        """Starts to report the app's changes. The result is ready when the watch is in place, or cannot be."""
+    def watch(self) -> "Event":
+        """Starts to report the app's changes. The event is set when the watch is in place, or cannot be."""

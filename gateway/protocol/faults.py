@@ -17,6 +17,7 @@ class Code(Enum):
     MISSING_CAPABILITY = (-32021, 400, "missing_capability")
     UNSUPPORTED_VERSION = (-32022, 400, "unsupported_version")
     UNAVAILABLE = (-31000, 200, "unavailable")
+    REFUSED = (-31001, 200, "refused")
     UNAUTHENTICATED = (-31401, 401, "unauthenticated")
     FORBIDDEN = (-31403, 403, "forbidden")
     NOT_FOUND = (-31404, 404, "not_found")
@@ -87,9 +88,13 @@ class Outage(Fault):
         return {"app": app, "error": self.message, "reason": self.reason.value}
 
 
-class Hidden(Fault):
-    """A forbidden name. To the caller it looks like an unknown one; only the audit log is told."""
+class Unknown(Fault):
+    """No app listed this name for this caller."""
 
-    def __init__(self, kind: Code, message: str, data: object, app: str) -> None:
+
+class Refusal(Fault):
+    """A guard said no. `app` is for the audit log alone, where the caller must not learn it."""
+
+    def __init__(self, kind: Code, message: str, data: object = None, app: str = "") -> None:
         super().__init__(kind, message, data)
         self.app = app

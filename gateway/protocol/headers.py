@@ -21,7 +21,8 @@ VIA = b"fleetdoor-via"
 
 IDENTITY_HEADERS = frozenset(
     {"x-org-id", "x-project-id", "x-acted-by", "x-user-id", "x-user-roles", "x-user-name", "x-user-email"}
-    | {"x-user-owner", "x-user-isadmin", "x-user-isorgadmin"}
+    | {"x-user-owner", "x-user-isadmin", "x-user-isorgadmin", "x-user-trusted"}
+    | {"x-fleetdoor-token", "x-fleetdoor-grant", "x-fleetdoor-depth"}
 )
 CREDENTIAL_HEADERS = frozenset({"authorization", "proxy-authorization", "cookie", "x-api-key"})
 HOP_HEADERS = frozenset(

@@ -90,6 +90,17 @@ def decode(data: bytes | bytearray) -> Message:
     return _decode_message(data)
 
 
+_SURROGATES = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
+
+
+def decode_from_app(data: bytes | bytearray) -> Message:
+    """JavaScript writes half a surrogate pair where it cut a text inside an emoji, and strict parsers refuse that."""
+    try:
+        return decode(data)
+    except msgspec.DecodeError:
+        return decode(_SURROGATES.sub(lambda found: found[1] or b"\\ufffd", data))
+
+
 class BadEnvelope(Fault):
     def __init__(self, kind: Code, message: str, request_id: Id | None = None) -> None:
         super().__init__(kind, message)

@@ -32,6 +32,7 @@ CALL_TOOL = "tools/call"
 GET_PROMPT = "prompts/get"
 READ_RESOURCE = "resources/read"
 COMPLETE = "completion/complete"
+ROUTE = "route"  # not MCP: the admission of a request to another HTTP route
 
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
 CANCELLED = "notifications/cancelled"

@@ -43,6 +43,7 @@ class Keeper(Generic[T]):
         self._start_timeout = start_timeout
         self._restart = restart
         self._chores = Chores()
+        self._ending = Chores()
         self._settled = asyncio.Event()
         self.state = State.IDLE
         self.detail = ""
@@ -68,6 +69,7 @@ class Keeper(Generic[T]):
 
     async def _keep(self) -> None:
         backoff = Backoff(0.2, 30)
+        await self._ending.settle()  # the last process may still hold a socket or a lock
         while True:
             async with AsyncExitStack() as stack:
                 try:
@@ -102,4 +104,5 @@ class Keeper(Generic[T]):
         chores, self._chores = self._chores, Chores()
         self.contact = None
         self._become(State.IDLE, "")
-        await chores.close()
+        self._ending.start(chores.close())
+        await self._ending.settle()

@@ -16,6 +16,7 @@ FASTMCP_HOME = ROOT / ".tools" / f"fastmcp-{FASTMCP_VERSION}"
 # What every door in the benchmark starts from. A group overrides keys with `door(rig, apps, auth={...})`.
 BASE_CONFIG = {
     "auth": {"mode": "none"},
+    "audit": {"enabled": False},
 }
 
 NGINX_CONFIG = """

@@ -1,5 +1,6 @@
 """Commands that take a config and run, or could run, a door."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,10 +25,11 @@ def serve(
 
     if demo and config:
         raise typer.BadParameter("give a config or --demo, not both")
-    loaded = load(Path(str(files("subsystems") / "demo.toml")) if demo else config, listen)
+    read = partial(load, Path(str(files("subsystems") / "demo.toml")) if demo else config, listen)
+    loaded = read()
     from gateway.cli import serving
 
-    serving.serve(loaded)
+    serving.serve(loaded, read)
 
 
 @commands.command()
@@ -36,7 +38,7 @@ def stdio(config: ConfigFile = None) -> None:
     from gateway.cli import serving
     from gateway.config.load import load
 
-    serving.stdio(load(config))
+    serving.stdio(partial(load, config))
 
 
 @commands.command()

@@ -1,0 +1,84 @@
+"""The audit log over HTTP, and what apps that act for their callers need."""
+
+import asyncio
+from contextlib import closing
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from fastapi import APIRouter, Query, Request, Response
+
+from gateway.console.asking import STAFF_ONLY, TheGateway, TheVisitor, json_response
+from gateway.doors.delegation import TOKEN_LIFE
+from gateway.protocol.events import event
+from gateway.protocol.faults import Code, Fault, Refusal
+from gateway.store.audit import Entry
+from gateway.store.database import StoreError
+from gateway.store.journal import Journal
+from gateway.store.state import State
+
+T = TypeVar("T")
+Word = Annotated[str, msgspec.Meta(pattern=r"^[\w./-]{1,64}\Z")]
+
+router = APIRouter()
+
+
+class _Report(msgspec.Struct):
+    category: Literal["agent_lifecycle", "model_interaction", "package_lifecycle"]
+    action: Word
+    target: str = ""
+    outcome: Word = "ok"
+    duration_ms: Annotated[float, msgspec.Meta(ge=0, le=1e12)] = 0
+
+
+class _Renewal(msgspec.Struct):
+    grant: str
+
+
+async def _from_an_app(request: Request, visitor: TheVisitor, kind: type[T]) -> T:
+    if not visitor.credential.depth:
+        raise Refusal(Code.FORBIDDEN, "this is for apps that act for their callers")
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > 65536:
+            raise Fault(Code.TOO_LARGE, "the body is larger than 64 KiB")
+    try:
+        return msgspec.json.decode(body, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Fault(Code.MALFORMED, str(error)) from None
+
+
+@router.get("/v1/audit", dependencies=[STAFF_ONLY])
+async def search(
+    gateway: TheGateway,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+    category: str | None = None,
+    actor: str | None = None,
+    since: str | None = None,
+) -> Response:
+    def read() -> list[Entry]:
+        with closing(State(gateway.config)) as state:  # a connection of its own: a search must not hold up calls
+            return state.audit.search(limit, category, actor, since)
+
+    try:
+        return json_response({"events": await asyncio.to_thread(read)})
+    except ValueError as error:
+        raise Fault(Code.MALFORMED, str(error)) from None
+    except StoreError:
+        raise Fault(Code.OUT_OF_SERVICE, "the audit log cannot be read") from None
+
+
+@router.post("/v1/audit", status_code=204)
+async def report(request: Request, gateway: TheGateway, visitor: TheVisitor) -> None:
+    """Not rate-limited: an agent's records must not use up its caller's calls, or be lost with them."""
+    told = await _from_an_app(request, visitor, _Report)
+    if isinstance(gateway.journal, Journal):
+        seconds = told.duration_ms / 1000
+        await gateway.journal.write(
+            event(visitor.caller.id, told.category, told.action, told.target, told.outcome, seconds)
+        )
+
+
+@router.post("/v1/delegation")
+async def renew(request: Request, gateway: TheGateway, visitor: TheVisitor) -> Response:
+    asked = await _from_an_app(request, visitor, _Renewal)
+    return json_response({"token": gateway.delegation.renew(visitor.caller, asked.grant), "expires_in": TOKEN_LIFE})

@@ -1,0 +1,24 @@
+"""One connection to everything that a door has stored."""
+
+from gateway.config.schema import Config
+from gateway.store.audit import AuditLog
+from gateway.store.database import Database, Sqlite, StoreError
+from gateway.store.keys import Keys
+from gateway.store.migrations import migrate
+from gateway.store.secret import Secret
+
+DATABASE_FILE = "fleetdoor.db"
+
+
+class State:
+    def __init__(self, config: Config, *, create: bool = True) -> None:
+        if not create and not (config.state_dir / DATABASE_FILE).exists():
+            raise StoreError(f"there is no audit log in {config.state_dir}; name the door's config with --config")
+        secret = Secret(config.state_dir)
+        self.database: Database = Sqlite(config.state_dir / DATABASE_FILE)
+        self.audit = AuditLog(self.database, secret.key("audit"))
+        self.keys = Keys(self.database, self.audit if config.audit.enabled else None)
+        migrate(self.database, self.audit.begin)
+
+    def close(self) -> None:
+        self.database.close()
