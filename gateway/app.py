@@ -33,6 +33,7 @@ from gateway.store.journal import Journal, NoJournal
 from gateway.store.secret import Secret
 from gateway.store.state import State
 from gateway.supervisor.children import Nursery
+from gateway.views import presented
 
 if TYPE_CHECKING:
     from gateway.oauth.verifier import Verifier
@@ -69,6 +70,7 @@ class Gateway:
         self.views: dict[str, str] = {}
         self._compose(config, config)
         self.handler = self.guarded(self.fleet.handle)
+        self.mcp = presented(self.handler, lambda: self.config.views)
 
     def guarded(self, handler: Handler) -> Handler:
         """A request meets these from the last to the first."""

@@ -70,7 +70,7 @@ class _Running:
 
     def serve(self, listener: socket.socket, entrance: Entrance, server: Server, tls: Tls | None = None) -> None:
         gateway = self.gateway
-        endpoint = Endpoint(gateway.handler, gateway.config.server)
+        endpoint = Endpoint(gateway.mcp, gateway.config.server)
         behind = Behind(
             gateway.config,
             gateway.id,

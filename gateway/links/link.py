@@ -159,8 +159,10 @@ class Link:
         asked = replace(call, authorization=await self._credentials.authorization(call))
         try:
             return await ask(asked)
-        except Outage as outage:
-            if outage.app_status != 401 or not self._credentials.rejected(asked) or retried or outage.delivered:
+        except Fault as fault:
+            if token := asked.authorization.decode().strip().rpartition(" ")[2]:
+                fault.message = fault.message.replace(token, "[redacted]")
+            if fault.app_status != 401 or not self._credentials.rejected(asked) or retried or _delivered(fault):
                 raise
         finally:
             call.delivered |= asked.delivered
@@ -234,3 +236,7 @@ class Link:
         await self._peer.close()
         if self._credentials is not None:
             await self._credentials.close()
+
+
+def _delivered(fault: Fault) -> bool:
+    return not isinstance(fault, Outage) or fault.delivered

@@ -1,0 +1,5 @@
+"""`GET /v1/manifest`."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
