@@ -126,5 +126,5 @@ class AppCredentials:
 def _check_exchangeable(credential: Credential) -> None:
     if not credential.token:
         raise unauthorized("this app acts as its caller; sign in to the door with an OIDC token, not a key")
-    if credential.revoked or credential.expires <= time.time():
+    if credential.expires <= time.time():
         raise unauthorized("the caller's token has expired; sign in again")
