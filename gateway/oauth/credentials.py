@@ -120,7 +120,7 @@ class AppCredentials:
         if isinstance(self._grant, Stored):
             await self._chores.settle(TIMEOUT)  # a refresh that is under way holds the only live refresh token
         await self._chores.close()
-        await self._web.close()
+        await self._web.aclose()
 
 
 def _check_exchangeable(credential: Credential) -> None:

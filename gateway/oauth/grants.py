@@ -16,6 +16,7 @@ from gateway.runtime.log import log
 
 _ASSUMED_LIFE = 300.0
 _REREAD_AFTER = 1.0
+_ENDED = "the door's login to this app has ended"
 
 
 class Direct:
@@ -83,10 +84,10 @@ class Stored:
     async def _refresh(self, login: Login, rejected: str) -> Login:
         old = login.token
         if not old.refresh:
+            if old.expires <= time.time():
+                raise LoginNeeded(self._name, _ENDED)
             if old.access == rejected:
                 raise LoginNeeded(self._name, "the app no longer accepts the door's login")
-            if old.expires <= time.time():
-                raise LoginNeeded(self._name, "the door's login to this app has ended")
             return login
         client = replace(login.client, secret=self._oauth.client_secret or login.client.secret)
         form = {"grant_type": "refresh_token", "refresh_token": old.refresh} | target(self._oauth, login.resource)
@@ -96,7 +97,7 @@ class Stored:
             if refusal.error != "invalid_grant":
                 raise unauthorized(f"{refusal.message}, or {run_login(self._name)}") from None
             await self._keep(replace(login, token=Token("", 0, 0)))
-            raise LoginNeeded(self._name, "the door's login to this app has ended") from None
+            raise LoginNeeded(self._name, _ENDED) from None
         return await self._keep(replace(login, token=replace(new, refresh=new.refresh or old.refresh)))
 
     async def _keep(self, login: Login) -> Login:

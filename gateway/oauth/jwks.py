@@ -85,7 +85,7 @@ class IssuerKeys:
 
     async def close(self) -> None:
         await self._chores.close()
-        await self._web.close()
+        await self._web.aclose()
 
 
 def _usable(entry: Any) -> Key | None:

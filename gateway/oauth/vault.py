@@ -48,7 +48,7 @@ class Vault:
         assert app.oauth is not None
         self._name = name
         self._seal = Seal(key)
-        self._bound_to = (_VERSION, name, address_of(app), app.oauth.issuer, app.oauth.token_url, app.oauth.client_id)
+        self._bound_to = (name, address_of(app), app.oauth.issuer, app.oauth.token_url, app.oauth.client_id)
         # Configs that share a state directory may each have an app of this name.
         label = hashlib.sha256(f"{name}/{address_of(app)}".encode()).hexdigest()[:32]
         self.path = config.state_dir / "oauth" / label
@@ -66,7 +66,7 @@ class Vault:
             version, _, sealed = text.strip().partition(" ")
             if version != _VERSION and version.isdecimal():
                 raise LoginNeeded(self._name, "the stored login was written by another version of fleetdoor")
-            self._text, self._login = text, self._seal.open(sealed, Login, self._bound_to)
+            self._text, self._login = text, self._seal.open(sealed, Login, (version, *self._bound_to))
         if self._login is None:
             raise LoginNeeded(self._name, "the stored login is damaged, or was made with other oauth settings")
         return self._login
@@ -74,7 +74,7 @@ class Vault:
     def write(self, login: Login) -> None:
         """Under the lock. If the disk fails, this process still reads `login` until the file changes."""
         self._login = login
-        text = f"{_VERSION} {self._seal.close(login, self._bound_to)}\n"
+        text = f"{_VERSION} {self._seal.close(login, (_VERSION, *self._bound_to))}\n"
         try:
             with tempfile.TemporaryDirectory(dir=self.path.parent) as scratch:
                 draft = Path(scratch, "login")

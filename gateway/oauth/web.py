@@ -69,7 +69,7 @@ class Web:
         if outage is not None:
             raise outage
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if "_client" in vars(self):
             await self._client.aclose()
 
