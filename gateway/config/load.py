@@ -1,56 +1,67 @@
 """From a file to a checked `Config`."""
 
 import os
-import tomllib
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 from msgspec.structs import asdict, replace
 
-from gateway.config import rules
+from gateway.config import documents, rules
+from gateway.config.clients import known, source
+from gateway.config.clients.merge import merged
+from gateway.config.documents import DEFAULT_PATH, Table
 from gateway.config.schema import App, Config, ConfigError, Server, Settings, Tls
 from gateway.config.typed import section
-from gateway.config.variables import Expansion
+from gateway.config.variables import Expansion, not_set
 
-DEFAULT_PATH = Path("fleetdoor.toml")
+__all__ = ["DEFAULT_PATH", "load"]
+
 _TIMES = ("list_timeout", "start_wait", "start_timeout", "call_timeout")
 
 
 def load(path: Path | None, listen: str | None = None) -> Config:
     """With no path and no ./fleetdoor.toml, the defaults and an empty fleet. Raises `ConfigError`."""
     file = path or DEFAULT_PATH
-    try:
-        document = _read(file) if path or file.exists() else {}
-        return _build(document, file.absolute(), listen)
-    except ConfigError as error:
-        raise ConfigError(f"{file}: {error}") from None
+    with documents.naming(file):
+        document = documents.read(file) if path or file.exists() else {}
+        return _build(document, documents.placed("", file.absolute()), listen)
 
 
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError("is not UTF-8; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"is not valid TOML: {error}") from None
+def _is_clients(document: Table, path: Path) -> bool:
+    if path.suffix.startswith(".json"):
+        return True
+    ours = path.name == DEFAULT_PATH.name or document.keys() & {"include", "server", "auth", "roles"}
+    return not ours and bool(known.by_place(path, path.parent) or known.by_content(path, document))
 
 
-def _build(document: dict[str, Any], path: Path, listen: str | None) -> Config:
-    expansion = Expansion(os.environ)
+def _expanded(document: Table, expansion: Expansion) -> tuple[Table, dict[str, str]]:
+    """The document with its variables' values, and the problems of the apps that lack one."""
     document = expansion.of(document)
     problems: dict[str, str] = {}
     for keys, variable in expansion.unset.items():
-        problem = f"{'.'.join(keys)}: the variable {variable} is not set; set it, or write ${{{variable}:-default}}"
+        problem = f"{'.'.join(keys)}: {not_set(variable)}, or write ${{{variable}:-default}}"
         if keys[0] != "apps" or len(keys) < 3:
             raise ConfigError(problem)
         problems.setdefault(keys[1], problem)
     for name in problems:  # what is left of such an app cannot be judged
         document["apps"][name] = {"disabled": document["apps"][name].get("disabled") is True}
+    return document, problems
+
+
+def _build(given: Table, path: Path, listen: str | None) -> Config:
+    expansion = Expansion(os.environ)
+    is_clients = _is_clients(given, path)
+    document, problems = _expanded({} if is_clients else given, expansion)
     settings = section(document, Settings)
     server = _placed_server(settings.server, path.parent, listen)
+    included = dict.fromkeys(documents.placed(file, path.parent) for file in settings.include)
+    sources = [source.read(path, given, path, server)] if is_clients else []
+    with documents.naming("include"):
+        sources += [source.include(file, path, server) for file in included]
+    if sources:
+        tables, theirs = merged(sources, document.get("apps", {}))
+        settings, problems = section(document | {"apps": tables}, Settings), theirs | problems
     apps = {}
     for name, app in settings.apps.items():
         if app.disabled:
@@ -64,17 +75,17 @@ def _build(document: dict[str, Any], path: Path, listen: str | None) -> Config:
     config = Config(
         **sections,
         path=path,
-        files=(path,),
+        files=tuple(dict.fromkeys([path, *(file for each in sources for file in each.files)])),
         disabled=frozenset(settings.apps.keys() - apps),
         problems=problems,
-        secrets=frozenset(expansion.values),
+        secrets=frozenset(expansion.values).union(*(each.secrets for each in sources)),
     )
     rules.check_door(config)
     return config
 
 
 def _placed(path: str, directory: Path) -> str:
-    return os.path.normpath(directory / os.path.expanduser(path))  # noqa: PTH111 (it leaves an unknown ~user alone)
+    return str(documents.placed(path, directory))
 
 
 def _placed_server(server: Server, directory: Path, listen: str | None) -> Server:

@@ -7,6 +7,10 @@ from typing import Any
 _REFERENCE = re.compile(r"\$(\$)?\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
+def not_set(variable: str) -> str:
+    return f"the variable {variable} is not set; set it"
+
+
 class Expansion:
     def __init__(self, environment: Mapping[str, str]) -> None:
         self._environment = environment
