@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gateway.doors import shapes
 from gateway.doors.modern import check_headers
 from gateway.doors.questions import Questions
-from gateway.doors.requests import Reply, Request, Visitor, call_of
+from gateway.doors.requests import MAX_CAPABILITIES, Reply, Request, Visitor, call_of
 from gateway.protocol import jsonrpc, names
 from gateway.protocol.calls import NO_CAPABILITIES, Call, Fields, Handler, Notify
 from gateway.protocol.faults import Code, Fault
@@ -87,8 +87,8 @@ class Conversation:
             extensions.pop(names.TASKS_EXTENSION, None)  # its results have no legacy form
             capabilities["extensions"] = raw(extensions)
         capabilities.pop("tasks", None)
-        if len(declared := raw(capabilities)) > 16384:
-            raise Fault(Code.INVALID_PARAMS, "params.capabilities is larger than 16 KiB")
+        if len(declared := raw(capabilities)) > MAX_CAPABILITIES:
+            raise Fault(Code.INVALID_PARAMS, f"params.capabilities is larger than {MAX_CAPABILITIES >> 10} KiB")
         found = (await self._handler(replace(call, method=names.DISCOVER, params={}))).fields
         self.version = requested if requested in names.LEGACY else names.LEGACY[0]
         self.capabilities, self._log_level, self.established = declared, "", True

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import Raw
 
-from gateway.doors.requests import Reply, Request, Visitor, call_of
+from gateway.doors.requests import MAX_CAPABILITIES, Reply, Request, Visitor, call_of
 from gateway.protocol import jsonrpc, names
 from gateway.protocol.calls import COMPLETE_TYPE, INPUT_REQUIRED, Call, Fields, Handler, Notify
 from gateway.protocol.faults import Code, Fault
@@ -52,6 +52,8 @@ async def serve(handler: Handler, request: Request, visitor: Visitor, reply: Rep
     capabilities = meta.pop(names.CAPABILITIES_KEY, None)
     if capabilities is None or memoryview(capabilities)[0] != ord("{"):
         raise Fault(Code.MALFORMED, f"params._meta needs {names.CAPABILITIES_KEY}, as an object")
+    if len(capabilities) > MAX_CAPABILITIES:
+        raise Fault(Code.MALFORMED, f"the client's capabilities are larger than {MAX_CAPABILITIES >> 10} KiB")
     meta.pop(names.CLIENT_INFO_KEY, None)
     call = call_of(request, visitor)
     call.capabilities = capabilities

@@ -13,6 +13,7 @@ from gateway.protocol.jsonrpc import Id, decode_fields, decode_text, param
 from gateway.runtime.log import log
 
 MAX_NAME = 8192
+MAX_CAPABILITIES = 16 << 10  # sessions keep them
 
 _KNOWN = frozenset({"name", "arguments", "uri", "taskId", "ref", "cursor", "requestState", "inputResponses", "task"})
 _FOLDED = frozenset(key.casefold() for key in _KNOWN | {"_meta"})

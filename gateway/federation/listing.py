@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 from gateway.protocol import items
 from gateway.protocol.calls import Fields, Route
 from gateway.protocol.faults import Outage, Reason
-from gateway.protocol.jsonrpc import decode_text, members, peek, raw
+from gateway.protocol.jsonrpc import UNREADABLE, decode_text, members, peek, raw
 from gateway.protocol.names import PROMPTS, TOOLS, UNAVAILABLE_KEY, WITHHELD_KEY, Kind
 
 MALFORMED = "malformed: "
@@ -35,7 +35,7 @@ class Listing:
         for entry in entries:
             try:
                 self.items.append(_item(app, prefix, kind, entry))
-            except items.Malformed as error:
+            except (items.Malformed, *UNREADABLE) as error:
                 name = peek(members(entry).get(kind.key), str, "")
                 self.malformed.append(
                     (Route(app, items.prefixed(prefix, name), name, kind is TOOLS), MALFORMED + str(error))

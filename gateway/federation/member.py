@@ -31,7 +31,7 @@ class Lister:
 
     async def ask(self, call: Call) -> Answer | Outage:
         vigil = self._vigil
-        if vigil.troubled and not call.patient and (hang := vigil.hang_for(call.caller)):
+        if vigil.troubled and not call.patient and (hang := vigil.hang_for(call)):
             return hang
         try:
             outcome = await self._member.handler(call)

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from time import monotonic
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from gateway.protocol.calls import NOBODY, Call, Caller, Handler
 from gateway.protocol.faults import Fault, Outage, Reason
 from gateway.runtime.chores import Backoff, Chores
@@ -36,11 +34,12 @@ class Vigil:
         self._backoff = Backoff(0.1, 2)
         self.troubled: Recent[Caller, _Trouble] = Recent(_MAX_CALLERS)
 
-    def hang_for(self, caller: Caller) -> Outage | None:
+    def hang_for(self, call: Call) -> Outage | None:
+        caller = call.caller
         for trouble in (self.troubled.get(caller), self.troubled.get(NOBODY)):
             if trouble is not None and trouble.outage.reason is Reason.TIMEOUT:
-                if trouble.call.caller == caller:
-                    self.troubled[caller] = trouble._replace(since=monotonic())
+                if trouble.call.caller == caller:  # the next probe asks what the caller asks now
+                    self.troubled[caller] = trouble._replace(call=call, since=monotonic())
                 return trouble.outage
         return None
 
@@ -49,7 +48,7 @@ class Vigil:
             self.troubled.pop(call.caller, None)
             self.troubled.pop(NOBODY, None)
             return
-        self.troubled.put(call.caller, _Trouble(replace(call, notify=None), outage.with_traceback(None), monotonic()))
+        self.troubled.put(call.caller, _Trouble(call, outage.with_traceback(None), monotonic()))
         if not self._probing:
             self._probing = True
             self._backoff.reset()
@@ -92,7 +91,8 @@ class Vigil:
             await self._ask(call)
         except Fault as fault:
             outage = as_outage(fault)
-            if outage.reason is not Reason.TIMEOUT and self.hang_for(NOBODY):
+            everyone = self.troubled.get(NOBODY)
+            if everyone and everyone.outage.reason is Reason.TIMEOUT is not outage.reason:
                 del self.troubled[NOBODY]
             if call.caller is not NOBODY and (trouble := self.troubled.get(call.caller)):
                 self.troubled.put(call.caller, trouble._replace(outage=outage))

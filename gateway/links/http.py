@@ -19,7 +19,7 @@ _VISIBLE = bytes(range(0x21, 0x7F))
 
 def _refusal(status: int, explanation: str) -> Outage:
     reason = Reason.UNAUTHORIZED if status in (401, 403) else Reason.REFUSED
-    message = f"answered HTTP {status}" + (f": {explanation[:300]}" if explanation else "")
+    message = f"answered HTTP {status}" + (f": {explanation}" if explanation else "")
     return Outage(reason, message, delivered=500 <= status != 508, app_status=status)
 
 

@@ -80,7 +80,8 @@ class SharedStream(ABC):
         return self.pending.get(peek(token, int, 0))
 
     def _fail_reply(self, start: bytes, end: bytes, problem: str) -> bool:
-        if b'"method"' not in start[:64] and (exchange := self.pending.get(jsonrpc.id_at_either_end(start, end))):
+        is_reply = b'"jsonrpc"' in start + end and b'"method"' not in start[:64]
+        if is_reply and (exchange := self.pending.get(jsonrpc.id_at_either_end(start, end))):
             exchange.settle(Outage(Reason.GARBAGE, problem, delivered=True))
             return True
         return False
@@ -88,7 +89,7 @@ class SharedStream(ABC):
     def too_long(self, start: bytes, end: bytes) -> None:
         problem = f"sent a message over the limit of {MAX_MESSAGE >> 20} MiB"
         if not self._fail_reply(start, end, problem):
-            self._noise(start)
+            self._noise(problem.encode())
 
     def end(self, reason: Reason, detail: str) -> None:
         if not self._ended.done():

@@ -111,24 +111,21 @@ _SHAPES = {TOOLS: _Tool, PROMPTS: _Prompt, RESOURCES: _Resource, TEMPLATES: _Tem
 
 
 def mend(kind: Kind, item: Raw) -> tuple[Raw, Fields]:
-    """The item as clients accept it, and its members. Raises `Malformed`."""
-    try:
-        sent = decode_fields(item)
-        fields = _without_nulls(sent)
-        for name in fields.keys() & {"annotations", "execution"}:
-            fields[name] = _mended_object(fields[name])
-        for name in fields.keys() & {"icons", "arguments"}:
-            fields[name] = _mended_array(fields[name])
-        for name in fields.keys() & ({"inputSchema", "outputSchema"} if kind is TOOLS else set()):
-            fields[name] = _mended_schema(fields[name], name)
-        item = item if fields == sent else raw(fields)
-        msgspec.json.decode(item, type=_SHAPES[kind])
-        if fields[kind.key] == Raw(b'""'):
-            raise Malformed(f"its {kind.key} is empty")
-        if kind is TOOLS and "outputSchema" in fields:
-            _check_references(fields["outputSchema"])
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise Malformed(str(error)) from None
+    """The item as clients accept it, and its members. Raises `Malformed`, or a decoding error."""
+    sent = decode_fields(item)
+    fields = _without_nulls(sent)
+    for name in fields.keys() & {"annotations", "execution"}:
+        fields[name] = _mended_object(fields[name])
+    for name in fields.keys() & {"icons", "arguments"}:
+        fields[name] = _mended_array(fields[name])
+    for name in fields.keys() & ({"inputSchema", "outputSchema"} if kind is TOOLS else set()):
+        fields[name] = _mended_schema(fields[name], name)
+    item = item if fields == sent else raw(fields)
+    msgspec.json.decode(item, type=_SHAPES[kind])
+    if fields[kind.key] == Raw(b'""'):
+        raise Malformed(f"its {kind.key} is empty")
+    if kind is TOOLS and "outputSchema" in fields:
+        _check_references(fields["outputSchema"])
     return item, fields
 
 

@@ -22,7 +22,10 @@ class Output:
         self.recent: deque[str] = deque(maxlen=100)
 
     def stream(self) -> Lines:
-        return Lines(MAX_LINE, self.line, lambda start, _: self.line(start + b"..."))
+        return Lines(MAX_LINE * 2, self.line, self.long_line)
+
+    def long_line(self, start: bytes, end: bytes) -> None:
+        self.line(start.rpartition(b" ")[0] + b"...")  # half a secret would not be recognised
 
     def line(self, data: bytes) -> None:
         if (second := int(monotonic())) != self._second:
@@ -31,6 +34,6 @@ class Output:
             self._second, self._count = second, 0
         self._count += 1
         if self._count <= LINES_A_SECOND and data.strip():
-            text = self._redact(data[:MAX_LINE].decode(errors="replace").rstrip())
+            text = self._redact(data[: MAX_LINE * 2].decode(errors="replace").rstrip())[:MAX_LINE]
             self.recent.append(text)
             log.info("app output", app=self._app, line=text)
