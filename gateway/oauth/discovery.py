@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from gateway.oauth.addresses import is_secure, origin
+from gateway.config.schema import App
+from gateway.oauth.addresses import address_of, is_secure, origin, resource_of
 from gateway.oauth.web import Web, unauthorized
 from gateway.protocol import names
 
@@ -59,9 +60,13 @@ async def find_issuer(web: Web, issuer: str, having: str) -> Issuer:
     raise unauthorized(problem)
 
 
-async def find_resource(web: Web, address: str, resource: str) -> Resource | None:
+async def find_resource(web: Web, app: App) -> Resource | None:
     """What the app says of itself. The scopes in its challenge take the place of those in its document."""
-    reply = await web.ask("POST", address, {"Accept": "application/json, text/event-stream"}, json=_HELLO)
+    address, resource = address_of(app), resource_of(app)
+    if app.openapi:
+        reply = await web.ask("GET", address)
+    else:
+        reply = await web.ask("POST", address, {"Accept": "application/json, text/event-stream"}, json=_HELLO)
     challenge = reply.headers.get("www-authenticate", "") if reply.status == 401 else ""
     asked = {name.lower(): quoted or bare for name, quoted, bare in _PARAMETER.findall(challenge[:4096])}
     if named := asked.get("resource_metadata"):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from gateway import CommandError
 from gateway.config.schema import App, OAuth
-from gateway.oauth.addresses import address_of, is_secure, resource_of
+from gateway.oauth.addresses import address_of, is_secure, origin, resource_of
 from gateway.oauth.discovery import Issuer, find_issuer, find_resource
 from gateway.oauth.redirect import listening
 from gateway.oauth.tokens import Client, target
@@ -73,9 +73,11 @@ async def _plan(web: Web, app: App, oauth: OAuth) -> _Plan:
     if oauth.token_url:
         return _Plan(Issuer(name), oauth.authorization_url, oauth.token_url, resource, scopes)
     address = address_of(app)
-    if is_secure(address) and (described := await find_resource(web, address, resource)):
+    if is_secure(origin(address)) and (described := await find_resource(web, app)):
         resource, scopes = described.resource, scopes or described.scopes_supported or []
         name = name or next((each for each in described.authorization_servers if is_secure(each, address)), "")
+    elif not name:
+        name = origin(address)  # revision 2025-03-26 has no such document: the app is its own issuer
     if not name:
         raise CommandError("the app does not name a safe https issuer (RFC 9728); give oauth.issuer")
     issuer = await find_issuer(web, name, "authorization_endpoint")

@@ -35,11 +35,17 @@ class Web:
     def _client(self) -> httpx.AsyncClient:
         return new_client(timeout=None)
 
+    @cached_property
+    def _plain_client(self) -> httpx.AsyncClient:
+        """For http, which is loopback. HTTP_PROXY would carry its secrets off the machine in the clear."""
+        return httpx.AsyncClient(trust_env=False, timeout=None, cookies=self._client.cookies.jar)
+
     async def ask(self, verb: str, url: str, headers: dict[str, str] | None = None, **content: Any) -> Reply:
         """A status that says "try later" is an outage, so any reply is the server's considered answer."""
         headers = {"Accept": "application/json", "Accept-Encoding": "identity"} | (headers or {})
+        client = self._plain_client if origin(url).startswith("http:") else self._client
         try:
-            async with asyncio.timeout(TIMEOUT), self._client.stream(verb, url, headers=headers, **content) as response:
+            async with asyncio.timeout(TIMEOUT), client.stream(verb, url, headers=headers, **content) as response:
                 if response.status_code >= 500 or response.status_code in (408, 429):
                     raise unreachable(url, f"answered HTTP {response.status_code}")
                 body = bytearray()
@@ -70,8 +76,8 @@ class Web:
             raise outage
 
     async def aclose(self) -> None:
-        if "_client" in vars(self):
-            await self._client.aclose()
+        for client in list(vars(self).values()):  # those that were made
+            await client.aclose()
 
 
 def unreachable(url: str, what: str) -> Outage:

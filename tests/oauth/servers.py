@@ -185,6 +185,7 @@ class App(Server):
         super().__init__()
         self.url = f"{self.origin}/mcp"
         self.revoked = set()
+        self.error = None
         self.challenge = f'Bearer resource_metadata="{self.origin}/about"'
         self.metadata = {"resource": self.url, "authorization_servers": [issuer_url], "scopes_supported": ["read"]}
         self.routes = {"/about": lambda _: (200, self.metadata), "/mcp": self._serve}
@@ -200,6 +201,8 @@ class App(Server):
         if not token or token in self.revoked or claims_of(token)["aud"] != self.url:
             return 401, {}, {"WWW-Authenticate": self.challenge}
         message = json.loads(request.body)
+        if self.error:
+            return 200, {"jsonrpc": "2.0", "id": message["id"], "error": self.error}
         result = {
             "server/discover": {"supportedVersions": [MODERN], "capabilities": {"tools": {}}},
             "tools/list": {"tools": [{"name": "whoami", "inputSchema": {"type": "object"}}]},

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import resource
 import shutil
 import socket
 import stat
@@ -150,6 +151,11 @@ async def test_scopes_come_from_the_config_and_then_the_challenge(issuer, app, c
     assert (query["scope"], query["prompt"]) == (asked, "consent")
 
 
+async def test_an_app_that_describes_nothing_is_its_own_issuer(issuer, configure):
+    await signed_in(configure(CODE, f"{issuer.origin}/mcp"))
+    assert issuer.grants == ["authorization_code"]
+
+
 async def test_a_configured_issuer_wins_over_the_apps(issuer, app, configure):
     app.metadata["authorization_servers"] = [app.origin]
     await signed_in(configure(CODE | {"issuer": issuer.url, "client_id": CLIENT_ID, "client_secret": CLIENT_SECRET}))
@@ -157,8 +163,8 @@ async def test_a_configured_issuer_wins_over_the_apps(issuer, app, configure):
 
 
 async def test_an_app_cannot_ask_for_another_resources_token(issuer, app, configure):
-    for resource in (issuer.origin, app.origin + "/m", app.url + "/more", "http:", ""):
-        app.metadata["resource"] = resource
+    for other in (issuer.origin, app.origin + "/m", app.url + "/more", "http:", ""):
+        app.metadata["resource"] = other
         why = f"the app's metadata describes another resource than {app.url}; check its URL"
         assert await refusal(configure(CODE)) == why
     assert issuer.requests == []
@@ -251,6 +257,20 @@ async def test_an_outage_of_the_issuer_loses_no_login(issuer, configure, credent
     assert (await outage_of(credentials_for(config)))[0] == "unreachable"
     issuer.down = False
     assert claims_of(await bearer(credentials_for(config)))["sub"] == "ada"
+
+
+async def test_a_full_disk_does_not_end_a_running_doors_login(issuer, configure, credentials_for, capsys):
+    config = await signed_in(configure(CODE))
+    credentials, stored = credentials_for(config), vault_of(config).path.read_text()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        await bearer(await after_a_rejection(credentials))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert vault_of(config).path.read_text() == stored
+    await bearer(await after_a_rejection(credentials))
+    assert [vault_of(config).read().token.refresh] == list(issuer.refresh_tokens)
 
 
 async def test_a_revoked_login_is_tried_once_and_a_new_one_is_picked_up(issuer, configure, credentials_for):
