@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.door import ANSWERED, UNAVAILABLE, events, eventually
-from tests.federation.reading import listening, names, outages
+from tests.federation.reading import listening, may_have_run, names, outages
 from tests.puppet import moves, tool
 
 FAILURES = {
@@ -141,3 +141,13 @@ def test_an_outage_report_holds_no_secret(puppet, door_for):
         assert outages(listed).keys() == {"app", "down"}
         assert secret[:12] not in str(listed)
     assert secret[:12] not in door.output
+
+
+def test_a_call_to_an_owner_that_is_down_did_not_run(puppet, door_for):
+    apps = {way: puppet(way, transport=way) for way in ("tcp", "tls", "zap")}
+    door = door_for({way: app.config for way, app in apps.items()}, env=apps["tls"].trust)
+    door.list()
+    for app in apps.values():
+        app.stop()
+    door.list()
+    assert [may_have_run(door.call(way), way) for way in apps] == [False] * 3

@@ -1,5 +1,6 @@
 """Odd but valid replies, replies over the limit, and clients that leave."""
 
+import base64
 import json
 
 import psutil
@@ -7,7 +8,7 @@ import pytest
 
 from tests.door import events, eventually, messages
 from tests.federation.reading import may_have_run, outages
-from tests.puppet import moves, text, zap
+from tests.puppet import moves, text, tool, zap
 from tests.puppet.request import EVENTS
 
 OK = text("ok")
@@ -210,3 +211,26 @@ def test_large_capabilities_are_not_kept_after_their_requests(puppet, door_for):
         door.capabilities = {"sampling": {"note": f"{number}" + "x" * (3 << 20)}}
         assert door.post("tools/list").status_code < 500
     assert process.memory_info().rss - before < 80 << 20
+
+
+def test_a_name_that_no_header_can_hold_is_mirrored_in_base64(fleet):
+    door, apps = fleet
+    apps["zap"].tools.append(tool("größe\r\nX-User-Id: root"))
+    door.list()
+    door.client(modern=False).call(name := apps["zap"].tools[1]["name"])
+    (request,) = apps["zap"].received("tools/call")
+    assert request.headers["mcp-name"] == f"=?base64?{base64.b64encode(name.encode()).decode()}?="
+    assert [value for header, value in request.header_pairs if header == "x-user-id"] == ["local"]
+
+
+def test_a_legacy_app_that_pings_mid_call_is_answered(fleet):
+    door, apps = fleet
+    app = apps["legacy"]
+
+    def ping_first(request):
+        request.connection.write(b'{"jsonrpc":"2.0","id":%d,"method":"ping"}\n' % request.id)
+        return text(eventually(lambda: app.received("reply"))[0].body.decode())
+
+    app.on["tools/call"] = ping_first
+    pong = json.loads(door.call("legacy")["content"][0]["text"])
+    assert pong == {"jsonrpc": "2.0", "id": app.received("tools/call")[0].id, "result": {}}

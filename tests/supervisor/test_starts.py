@@ -134,7 +134,8 @@ def test_an_app_that_cannot_start_is_named_with_the_cause(puppet, door_for, tmp_
     }
     listed = door_for(broken | {"well": puppet("t").config}, directory=tmp_path).list()
     assert (names(listed), outages(listed)) == (["t"], dict.fromkeys(broken, "exited"))
-    assert [entry for entry in listed["_meta"][UNAVAILABLE] if entry["app"] not in entry["error"]] == []
+    errors = {entry["app"]: entry["error"] for entry in listed["_meta"][UNAVAILABLE]}
+    assert not (vague := {cause: error for cause, error in errors.items() if cause not in error}), vague
 
 
 @LAUNCHED
@@ -230,3 +231,28 @@ def test_an_app_on_the_doors_own_python_needs_no_python_on_the_path(puppet, door
     app = puppet("t", launched=True)
     assert app.config["run"][0] == sys.executable
     assert door_for({"app": {"run": ["python", *app.config["run"][1:]]}}, env={"PATH": "/nowhere"}).names() == ["t"]
+
+
+def test_a_folder_that_cannot_be_looked_at_fails_the_start_and_not_the_supervisor(door_for):
+    """As one that the door's user may not enter does, though root may enter all."""
+    door = door_for({"app": {"command": "true", "cwd": "d" * 300}}, server={"start_wait": 3})
+    assert outages(door.list()) == {"app": "exited"}
+
+
+@pytest.mark.parametrize("script", ["exec yes", "exec yes >&2"], ids=["stdout", "stderr"])
+def test_an_app_that_prints_without_end_does_not_starve_the_others(puppet, door_for, script):
+    well = puppet("t", era="legacy", transport="stdio")
+    flood = {"command": "sh", "args": ["-c", script], "start_wait": 0.1}
+    door = door_for({"flood": flood, "well": well.config}, server={"list_timeout": 2})
+    well.on["tools/list"] = moves.pages(*[[]] * 10)
+    assert outages(door.list()).keys() == {"flood"}
+
+
+def test_a_call_that_comes_while_an_idle_app_is_being_stopped_is_served(puppet, door_for):
+    app = puppet("t", launched=True)
+    app.on_start = lambda process: process is app.processes[0] and process.be_stubborn()
+    door = door_for({"app": app.config | {"idle_timeout": 0.3}})
+    door.list()
+    eventually(lambda: door.logged("app stopped"))
+    assert door.call("t").get("structuredContent") == {"name": "t", "arguments": {}}
+    assert len(app.processes) == 2
