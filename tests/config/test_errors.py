@@ -47,6 +47,7 @@ BAD = [
     ('[apps.a]\nurl = "https://user:pw@a.example"', "apps.a.url", "Authorization"),
     (f'[apps.a]\nsocket = "/{"s" * 200}"', "apps.a.socket", "shorter"),
     ('[apps.a]\nsocket = "/a\\u0000b"', "apps.a.socket", ""),
+    ('[apps.a]\ncommand = "x"\nargs = ["a\\u0000b"]', "apps.a.args", ""),
     (URL + 'prefix = "my app"', "apps.a.prefix", ""),
     (URL + 'prefix = "app_\\n"', "apps.a.prefix", ""),
     (URL + 'headers = { A = "b\\r\\nC: d" }', "apps.a.headers.A", "line break"),

@@ -130,7 +130,6 @@ def test_an_app_that_cannot_start_is_named_with_the_cause(puppet, door_for, tmp_
         "no-such-folder": {"command": "true", "cwd": "no-such-folder"},
         "status 3": {"command": "sh", "args": ["-c", "exit 3"]},
         "status 4": {"run": ["sh", "-c", "exit 4"]},
-        "null byte": {"command": "true", "args": ["a\0b"]},
     }
     listed = door_for(broken | {"well": puppet("t").config}, directory=tmp_path).list()
     assert (names(listed), outages(listed)) == (["t"], dict.fromkeys(broken, "exited"))
