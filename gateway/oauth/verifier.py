@@ -83,7 +83,7 @@ class Verifier:
             raise _refusal("is not an access token")
         if claims.iss != self._oidc.issuer:
             raise _refusal("is from another issuer")
-        if self._oidc.audience not in ([claims.aud] if isinstance(claims.aud, str) else claims.aud):
+        if _names(self._oidc.audience).isdisjoint(_names(claims.aud)):
             raise _refusal("is for another audience")
         if claims.exp <= now:
             raise _refusal("has expired")
@@ -106,6 +106,10 @@ class Verifier:
 
     async def close(self) -> None:
         await self._keys.close()
+
+
+def _names(audience: str | list[str]) -> set[str]:
+    return {audience} if isinstance(audience, str) else set(audience)
 
 
 def _find(claims: object, path: str) -> object:
