@@ -52,6 +52,8 @@ def text_of(file: Path) -> str:
 def read(file: Path) -> Table:
     text = text_of(file)
     is_json = file.suffix.lower().startswith(".json") or text.lstrip().startswith(("{", "/"))
+    if is_json and not text.strip():
+        raise ConfigError("is empty")
     try:
         document = _json(text) if is_json else tomllib.loads(text, parse_float=Decimal)
     except (ValueError, RecursionError) as error:

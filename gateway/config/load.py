@@ -12,7 +12,7 @@ from gateway.config.clients import known, source
 from gateway.config.clients.merge import merged
 from gateway.config.documents import DEFAULT_PATH, Table
 from gateway.config.schema import App, Config, ConfigError, Server, Settings, Tls
-from gateway.config.typed import section
+from gateway.config.typed import at, section
 from gateway.config.variables import Expansion, not_set
 
 __all__ = ["DEFAULT_PATH", "load"]
@@ -44,8 +44,11 @@ def _expanded(document: Table, expansion: Expansion) -> tuple[Table, dict[str, s
         if keys[0] != "apps" or len(keys) < 3:
             raise ConfigError(problem)
         problems.setdefault(keys[1], problem)
-    for name in problems:  # what is left of such an app cannot be judged
-        document["apps"][name] = {"disabled": document["apps"][name].get("disabled") is True}
+    for name in problems:  # its keys can be judged, and not yet what they add up to
+        table = at(document, ["apps", name], Table, {})
+        lacking = {keys[2] for keys in expansion.unset if keys[1] == name} & set(App.__struct_fields__)
+        rest = section({key: value for key, value in table.items() if key not in lacking}, App, f"apps.{name}")
+        document["apps"][name] = {"disabled": rest.disabled}
     return document, problems
 
 

@@ -79,6 +79,10 @@ def _as_meant(value: object, info: inspect.Type, place: str) -> object:
     """A number where text is expected is that text: args = ["--port", 80]."""
     if isinstance(value, Repeated):
         raise ConfigError(f"{place}: is given twice; keep one")
+    if isinstance(value, str) and "\0" in value:
+        raise ConfigError(f"{place}: has a NUL character; remove it")
+    if isinstance(info, inspect.StrType) and info.pattern and str(value).endswith("\n"):  # "$" lets one pass
+        raise ConfigError(f"{place}: ends in a line break; remove it")
     choices = info.types if isinstance(info, inspect.UnionType) else (info,)
     takes_text = any(isinstance(choice, inspect.StrType | inspect.AnyType) for choice in choices)
     if isinstance(value, Decimal):

@@ -56,7 +56,7 @@ def test_a_number_in_toml_keeps_its_spelling_as_text(machine):
     ("text", "error"),
     [
         ('{\n"mcpServers": {"a": {} "b": {}}}', "is not valid JSON: line 2"),
-        ("", "is not valid JSON"),
+        ("", "is empty"),
         ("[]", "expected an object"),
         ('{"mcpservers": {}}', "it has no mcpServers"),
         ('{"mcpServers": []}', "mcpServers: expected a table"),
@@ -87,6 +87,8 @@ def test_a_broken_file_says_where(machine, text, error):
         (RUN | {"args": ["${input:api-key}"]}, "the variable FLEETDOOR_INPUT_API_KEY is not set"),
         (RUN | {"args": ["${config:editor.tabSize}"]}, "only the editor knows"),
         ({"type": "ws", "url": "ws://h/"}, "type: 'ws' is not supported"),
+        ({"url": "https://h/", "oauth": {"clientId": "me", "clientSecret": "s"}}, "oauth: give issuer or token_url"),
+        ({"url": "http://h/", "headers": {"A": "\ud83d"}}, "headers.A: has half of a surrogate pair"),
         ({"url": "h/mcp"}, "url: not an http or https URL"),
         ({"url": "http://h/", "headersHelper": "get-token"}, "headersHelper: the door cannot honour this"),
         ({"url": "unix:///s.sock#/other"}, "asks only at /mcp"),

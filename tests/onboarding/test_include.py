@@ -70,3 +70,10 @@ def test_a_door_on_another_config_is_an_app_and_skips_itself_there(machine):
 def test_a_missing_include_stops_the_door(machine):
     with pytest.raises(ConfigError, match=r"fleetdoor.toml: include: .*/absent.json: cannot be read"):
         machine.load('include = ["absent.json"]', "fleetdoor.toml")
+
+
+def test_an_amendment_mends_what_the_door_asks_beyond_the_client(machine):
+    files = {"1.json": {"a": {"url": "https://h/", "oauth": {"clientId": "me", "clientSecret": "s"}}}}
+    assert list(including(machine, files).problems) == ["a"]
+    config = including(machine, files, '[apps.a.oauth]\ngrant = "authorization_code"\nissuer = "https://id/"')
+    assert (config.problems, config.apps["a"].oauth.client_secret) == ({}, "s")

@@ -98,3 +98,10 @@ def test_what_connect_prints_starts_a_door_on_the_file_that_holds_it(machine, re
     (listed,) = ask(machine, [pasted["fleetdoor"]["command"], *pasted["fleetdoor"]["args"]], ("tools/list", {}))
     assert list(listed["_meta"][ANSWERED]) == ["remote"]
     assert UNAVAILABLE not in listed["_meta"]
+
+
+def test_a_clients_tool_filters_hold_at_the_door(machine, remote):
+    entry = {"httpUrl": remote, "includeTools": ["echo", "whoami", "gr*"], "excludeTools": ["whoami"]}
+    file = machine.write(".gemini/settings.json", {"mcpServers": {"remote": entry}})
+    (listed,) = ask(machine, stdio(file), ("tools/list", {}))
+    assert [tool["name"] for tool in listed["tools"]] == ["echo"]

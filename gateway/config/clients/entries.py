@@ -92,6 +92,8 @@ class Entry:
     def _scalar(self, value: object, place: str) -> str:
         text = str(value).lower() if isinstance(value, bool) else value_of(value, str, place)
         with documents.naming(place):
+            if re.search(r"[\ud800-\udfff]", text):
+                raise ConfigError("has half of a surrogate pair; remove it")
             return self._references.expand(text)
 
     def _process(self) -> Table:

@@ -7,7 +7,7 @@ from pathlib import Path
 from gateway.config import rules
 from gateway.config.clients.source import Offer, Source
 from gateway.config.documents import Table
-from gateway.config.schema import App, ConfigError
+from gateway.config.schema import App, Config, ConfigError
 from gateway.config.typed import section
 
 _KINDS = ("run", "socket", "command", "url", "openapi")
@@ -51,7 +51,9 @@ def merged(sources: list[Source], own: Table) -> tuple[Table, dict[str, str]]:
         if offer.is_this_door or (stated.disabled if "disabled" in changes else offer.disabled):
             tables[name] = {"disabled": True}
             continue
-        problem = offer.problem or _problem_of(name, offer)
+        amended = {} if offer.problem else _amended(offer.table, changes)
+        # Only what the client's file brought in is its problem, and an amendment may mend it.
+        problem = offer.problem or (_problem_of(name, offer, offer.table) and _problem_of(name, offer, amended))
         if name in renamed and name not in own:  # unasked, it would escape the rules that roles have for its name
             problem = (
                 f"{offer.place}: differs from {offers[renamed[name]].place}; in a fleetdoor.toml, give "
@@ -59,7 +61,7 @@ def merged(sources: list[Source], own: Table) -> tuple[Table, dict[str, str]]:
             )
         if problem:
             problems[name] = problem
-        tables[name] = {} if problem else _amended(offer.table, changes)
+        tables[name] = {} if problem else amended
     return tables, problems
 
 
@@ -88,14 +90,16 @@ def _portable(offer: Offer) -> Table | None:
     return table | {"cwd": ""}
 
 
-def _problem_of(name: str, offer: Offer) -> str:
+def _problem_of(name: str, offer: Offer, table: Table) -> str:
     try:
-        rules.check_app(name, section(offer.table, App, f"apps.{name}"))
+        app = section(table, App, f"apps.{name}")
+        rules.check_app(name, app)
+        rules.check_door(Config(path=Path(), apps={name: app}))  # its oauth is judged there
     except ConfigError as error:
         return offer.place + str(error).removeprefix(f"apps.{name}")
     return ""
 
 
 def _amended(table: Table, changes: Table) -> Table:
-    joined = {key: table.get(key, {}) | changes[key] for key in ("env", "headers") if key in changes}
+    joined = {key: table.get(key, {}) | changes[key] for key in ("env", "headers", "oauth") if key in changes}
     return table | changes | joined | {"exclude_tools": table["exclude_tools"] + changes.get("exclude_tools", [])}
