@@ -13,8 +13,6 @@ _SCOPE = re.compile(r"[!#-\[\]-~]+")
 def check(config: Config) -> None:
     if config.auth.oidc is not None:
         _check_oidc(config.auth.oidc)
-    elif config.auth.mode == "oidc":
-        raise ConfigError('auth.oidc: mode = "oidc" needs this table; give its issuer and audience')
     for name, app in config.apps.items():
         if app.oauth is not None:
             _check_app(f"apps.{name}", app, app.oauth, config.auth)

@@ -33,7 +33,6 @@ def faulty_key(oauth=None, auth=None, **app):
     [
         (OIDC, None),
         (OIDC | {"issuer": "http://localhost:8080/realm"}, None),
-        (None, "auth.oidc"),
         (OIDC | {"issuer": "http://id.example.com"}, "auth.oidc.issuer"),
         (OIDC | {"issuer": f"{ID}?tenant=a"}, "auth.oidc.issuer"),
         (OIDC | {"jwks_url": "keys.json"}, "auth.oidc.jwks_url"),
