@@ -6,6 +6,7 @@ import socket
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from gateway.protocol.jsonrpc import MAX_DEPTH
@@ -251,3 +252,17 @@ def test_an_unknown_revision_is_told_the_supported_ones(door):
     response = door.http.post(**request)
     assert (response.status_code, response.json()["error"]["code"]) == (400, -32022)
     assert MODERN in response.json()["error"]["data"]["supported"]
+
+
+@pytest.mark.parametrize("name", ["unknown", "t"], ids=["the door refuses", "the app fails"])
+def test_a_request_that_fails_is_not_kept_in_memory(puppet, door_for, name):
+    app = puppet("t")
+    app.on["tools/call"] = lambda request: app.requests.clear() or request.reply(500)
+    door = door_for({"app": app.config})
+    door.list()
+    process, body = psutil.Process(door.process.pid), call(b'{"name":"%b"}' % name.encode()).ljust(3 << 20)
+    before = process.memory_info().rss
+    for _ in range(40):
+        reply = send(door, body)[1]
+        assert "error" in reply or reply["result"]["isError"]
+    assert process.memory_info().rss - before < 60 << 20
