@@ -1,15 +1,17 @@
 """The only place that wires the stages together."""
 
-import asyncio
 import hashlib
 import os
 import socket
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec import Raw
 from msgspec.structs import replace
 
+from gateway.cluster.place import Place
+from gateway.cluster.relay import Relay
 from gateway.config.schema import Config, ConfigError
 from gateway.doors.delegation import Delegation
 from gateway.doors.identity import Identity
@@ -23,52 +25,60 @@ from gateway.guards.policy import Policy
 from gateway.links.hop import Door
 from gateway.links.launching import VIA_VARIABLE
 from gateway.links.link import Link
+from gateway.protocol import names
 from gateway.protocol.calls import Change, Handler
 from gateway.protocol.events import DOOR, Category, event
-from gateway.protocol.names import CHANGE_FLAGS
 from gateway.protocol.seal import Seal
+from gateway.roster import Roster, entry_of
 from gateway.runtime.chores import Chores
 from gateway.runtime.log import log
 from gateway.store.journal import Journal, NoJournal
 from gateway.store.secret import Secret
-from gateway.store.state import State
+from gateway.store.state import State, secret_of
 from gateway.supervisor.children import Nursery
+from gateway.telemetry.meter import Meter
+from gateway.telemetry.overview import AppState, Listed, Overseer
 from gateway.views import presented
 
 if TYPE_CHECKING:
     from gateway.oauth.verifier import Verifier
     from gateway.pii import Engine
 
-_FIXED_WHILE_RUNNING = ("server", "auth", "audit")
+_FIXED_WHILE_RUNNING = ("server", "auth", "audit", "cluster", "telemetry")
 
 
 class Gateway:
-    def __init__(self, config: Config, address: str) -> None:
+    def __init__(self, config: Config, address: str, place: Place) -> None:
         """`address` is where this door is reached. With the machine and the config it tells doors apart."""
         self.config = config
+        self.place = place
         self.id = hashlib.sha256(f"{socket.gethostname()} {config.path.resolve()} {address}".encode()).hexdigest()[:16]
         ancestors = tuple(filter(None, os.environ.get(VIA_VARIABLE, "").split(",")))
         if self.id in ancestors:
             raise ConfigError(f"{config.path}: the doors form a loop: this door was launched by itself")
-        self._secret = Secret(config.state_dir)
+        self._secret = secret_of(config)
         self._verifier: Verifier | None = None
-        self._retiring = Chores()
-        self._started = False
-        seal, server = Seal(self._secret.key("seal")), config.server
-        self.journal = Journal(self.state, config.audit.retention_days) if config.audit.enabled else NoJournal()
-        self.identity = self._identity()
-        self.delegation = Delegation(seal, self.identity)
-        self.policy = Policy(config)
-        self.limiter = Limiter(config.limits)
-        self.changes = Changes(self.id)
-        self.nursery = Nursery(server.max_starts)
-        self._door = Door(
-            self.id, ancestors, self.nursery, self.changes.announce, self.journal, self._secret.key, self._variables
+        self._chores = Chores()
+        self.seal = Seal(self._secret.key("seal"))
+        self.journal = (
+            Journal(self.state, config.audit, leads=not place.parent) if config.audit.enabled else NoJournal()
         )
-        self.fleet = Fleet(self.changes, seal, ticket_life=server.question_timeout, may_be_public=not self.identity)
-        self.links: dict[str, Link] = {}
+        self.meter = Meter(self.journal)
+        self.identity = self._identity()
+        self.delegation = Delegation(self.seal, self.identity)
+        self.policy = Policy(config)
+        self.limiter = Limiter(config.limits, place.ledger, place.redis.take if place.redis else None)
+        self.changes = Changes(self.id, place.peers, place.family)
+        self.nursery = Nursery(config.server.max_starts, place.directory)
+        own_keys = Secret(config.state_dir).key
+        self._door = Door(
+            self.id, ancestors, self.nursery, self.changes.announce, self.journal, own_keys, self._variables
+        )
+        self.roster = Roster(self._door, place)
+        self.fleet = self._federation()
+        self.overseer = Overseer(self.meter, self._states, place.family)
         self.views: dict[str, str] = {}
-        self._compose(config, config)
+        self._compose(config)
         self.handler = self.guarded(self.fleet.handle)
         self.mcp = presented(self.handler, lambda: self.config.views)
 
@@ -78,6 +88,8 @@ class Gateway:
         handler = self.limiter.guard(handler)
         if isinstance(self.journal, Journal):
             handler = audited(handler, self.journal)
+        if self.config.telemetry.metrics:
+            handler = self.meter.guard(handler)
         return handler
 
     def _guarded_app(self, link: Link, engine: "Engine | None") -> Handler:
@@ -91,16 +103,32 @@ class Gateway:
             from gateway.guards.pii import PiiGuard
 
             scope = f"scope:{app.pii_scope}" if app.pii_scope else f"app:{link.name}"
-            handler = PiiGuard(
-                handler, engine, self.journal, link.name, scope, self.config.pii.fields, app.delegate
-            ).handle
+            guard = PiiGuard(handler, engine, self.journal, link.name, scope, self.config.pii.fields, app.delegate)
+            handler = guard.handle
         if any(role.confirm for role in self.config.roles.values()):
             handler = confirmed(handler)
         return handler
 
+    def _federation(self) -> Fleet:
+        place, life = self.place, self.config.server.question_timeout
+        fleet = Fleet(self.changes, self.seal, place.peers, ticket_life=life, may_be_public=not self.identity)
+        handed_over = self.policy.guard(fleet.handle)  # it has passed the other guards where it arrived
+        if place.peers is not None:
+            to_peer = Relay(place.peers, "call", lambda _, call: handed_over(call))
+            fleet.hand_over = lambda node, call: to_peer.call(node, "", call)
+        if place.family is not None:
+            to_parent = Relay(place.family, "discover", lambda _, call: handed_over(call))
+            if place.parent:  # it is the parent that knows the apps' instructions
+                fleet.methods[names.DISCOVER] = lambda call: to_parent.call(place.parent, "", call)
+        return fleet
+
     @cached_property
     def state(self) -> State:
         return State(self.config)
+
+    @property
+    def links(self) -> dict[str, Link]:
+        return self.roster.links
 
     def _identity(self) -> Identity | None:
         auth = self.config.auth
@@ -122,42 +150,38 @@ class Gateway:
     @cached_property
     def apps_socket(self) -> str:
         """Where apps that act for their callers reach the door."""
-        return self.nursery.socket_path()
+        return self.nursery.socket_path(b"")
 
     def _variables(self, app: str) -> dict[str, str]:
         if app not in self.delegation.apps:
             return {}
-        return {"FLEETDOOR_DOOR": self.apps_socket, "FLEETDOOR_APP_KEY": self.delegation.app_key(app)}
+        variables = {"FLEETDOOR_DOOR": self.apps_socket, "FLEETDOOR_APP_KEY": self.delegation.app_key(app)}
+        if cluster := self.config.cluster:
+            variables |= {"FLEETDOOR_DATABASE": cluster.database, "FLEETDOOR_NODE": cluster.node or self.id}
+        return variables
 
-    def _compose(self, before: Config, config: Config) -> None:
-        """Apps whose settings are the same keep their links, and so their processes."""
-        self.config, old = config, self.links
+    def _states(self) -> Iterator[AppState]:
+        for state in self.roster.states():
+            if asked := self.fleet.members[state.name].listers[names.TOOLS.method].asked:
+                at, outage = asked
+                state.listed = Listed(at, outage.reason.value, outage.message) if outage else Listed(at)
+                if outage and not (state.last_failure and state.last_failure.at > at):
+                    state.last_failure = state.listed
+            yield state
+
+    def _compose(self, config: Config) -> None:
+        self.config = config
         self.delegation.apps = {name for name, app in config.apps.items() if app.delegate}
-        same = {name for name in old if _entry(before, name) == _entry(config, name)}
-        self.links = {name: old[name] if name in same else Link(name, config, self._door) for name in config.apps}
-        engine = self._pii_engine()
-        members = []
+        same, engine, members = self.roster.compose(config), self._pii_engine(), []
         for name, link in self.links.items():
             member = self.fleet.members[name] if name in same else Member(link, self.changes)
             member.handler = self._guarded_app(link, engine)
             members.append(member)
-            if self._started and name not in same:
-                link.start()
-        for name in old.keys() - same:
-            self._retiring.start(self._retire(old[name], self.fleet.members[name]))
         self.fleet.compose(members)
         bases = (config.server.base_path, "/mcp")
         self.views.clear()
         for view in ("", *config.views):
             self.views |= {f"{base}/{view}".rstrip("/") + slash: view for base in bases for slash in ("", "/")}
-
-    async def _retire(self, link: Link, member: Member) -> None:
-        try:
-            await member.chores.close()
-            while link.is_busy:  # each call has a deadline
-                await asyncio.sleep(0.05)
-        finally:
-            await link.close()
 
     def reload(self, config: Config) -> None:
         before = self.config
@@ -171,36 +195,32 @@ class Gateway:
         self.limiter.limits = config.limits
         if self.identity is not None:
             self.identity.configure(config)
-        self._compose(before, config)
+        self._compose(config)
+        for notification in names.CHANGE_FLAGS:
+            self.changes.pass_on(Change("", notification))
+        if not self.place.parent:
+            self._record_reload(before, config)
+
+    def _record_reload(self, before: Config, config: Config) -> None:
         for name in before.apps | config.apps:
-            if _entry(before, name) != _entry(config, name):
+            if entry_of(before, name) != entry_of(config, name):
                 action = "app_add" if name not in before.apps else "app_change" if name in config.apps else "app_remove"
                 self.journal.note(event(DOOR, Category.PACKAGE_LIFECYCLE, action, name))
         self.journal.note(event(DOOR, Category.SYSTEM_EVENT, "reload", ""))
-        for notification in CHANGE_FLAGS:
-            self.changes.announce(Change("", notification))
         log.info("config reloaded", apps=len(config.apps))
 
     def start(self, sole_client: Raw | None = None) -> None:
-        self._door.sole_client, self._started = sole_client, True
-        for link in self.links.values():
-            link.start()
-
-    @property
-    def settled(self) -> bool:
-        return all(link.keeper is None or link.keeper.settled for link in self.links.values())
+        self._door.sole_client = sole_client
+        self._chores.start(self.overseer.keep_history())
+        self.roster.start()
 
     async def stop_apps(self) -> None:
         await self.fleet.close()
-        await asyncio.gather(self._retiring.close(), *(link.close() for link in self.links.values()))
+        await self.roster.close()
 
     async def close(self) -> None:
-        for part in (self.identity, self._verifier, self.journal, self.nursery):
+        for part in (self._chores, self.identity, self._verifier, self.journal, self.place, self.nursery):
             if part is not None:
                 await part.close()
         if "state" in vars(self):
             self.state.close()
-
-
-def _entry(config: Config, name: str) -> tuple[object, object]:
-    return config.apps.get(name), config.problems.get(name)

@@ -14,7 +14,7 @@ from gateway.runtime.log import log
 
 
 async def show(gateway: Gateway, address: Address) -> None:
-    while not gateway.settled:
+    while not gateway.roster.settled:
         await asyncio.sleep(0.05)
     url = _url(gateway, address)
     width = max(map(len, gateway.links), default=0)

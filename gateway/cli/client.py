@@ -38,7 +38,10 @@ class DoorClient:
             self._url, self.place = f"http://localhost{path or '/mcp'}", url
         else:
             check_url(url, "URL")
-            parsed = httpx.URL(url)
+            try:
+                parsed = httpx.URL(url)
+            except httpx.InvalidURL:
+                raise CannotAsk("URL: not a valid address") from None
             self._url = str(parsed.copy_with(path="/mcp")) if parsed.path == "/" else url
             self.place = self._url.partition("?")[0]
         if key := os.environ.get("FLEETDOOR_KEY", "").strip():
@@ -64,7 +67,10 @@ class DoorClient:
 
     def ask(self, method: str, params: dict[str, Any], meta: dict[str, object] | None = None) -> bytes:
         """The result's JSON. The request is a bare one, so it needs no `Mcp-Param-*` headers."""
-        body = jsonrpc.request(1, method, params | {"_meta": meta} if meta else params)
+        try:
+            body = jsonrpc.request(1, method, params | {"_meta": meta} if meta else params)
+        except UnicodeEncodeError:
+            raise CannotAsk("the command's arguments are not UTF-8") from None
         response = self.send("POST", None, body, {"Mcp-Method": method})
         status = response.status_code
         try:
@@ -93,6 +99,7 @@ class Report(msgspec.Struct):
     answered: dict[str, int] = msgspec.field(name=names.ANSWERED_KEY)
     unavailable: list[Absent] = msgspec.field(default_factory=list, name=names.UNAVAILABLE_KEY)
     withheld: list[Withheld] = msgspec.field(default_factory=list, name=names.WITHHELD_KEY)
+    mode: str = msgspec.field(default="", name="fleetdoor/mode")  # of a view whose tools are the door's own
 
 
 class Tool(msgspec.Struct):

@@ -5,13 +5,17 @@ from contextlib import closing
 from pathlib import Path
 from time import time_ns
 
+from msgspec.structs import replace
+
 from gateway import CommandError
+from gateway.cli.listening import admin_socket
 from gateway.cli.terminal import print_json, table
 from gateway.config.load import load
 from gateway.config.roles import roles_of
 from gateway.config.typed import suggest
 from gateway.protocol.jsonrpc import encode
 from gateway.store.audit import BrokenChain, moment, spelled
+from gateway.store.moving import move
 from gateway.store.state import State
 
 
@@ -73,3 +77,18 @@ def verify_audit(path: Path | None) -> int:
             print(f"The chain is BROKEN: {error}.")
             return 1
     return 0
+
+
+def migrate(path: Path | None) -> None:
+    config = load(path)
+    if config.cluster is None:
+        raise CommandError(f"{config.path} has no [cluster] to move the state to")
+    with (
+        closing(State(replace(config, cluster=None), create=False)) as source,
+        admin_socket(config.state_dir) as unused,
+        closing(State(config)) as target,
+    ):
+        if unused is None:
+            raise CommandError("a door is running on this state directory; stop it first")
+        keys, events = move(source, target)
+    print(f"Copied {keys} keys and {events} audit events. The SQLite file is left as it was.")

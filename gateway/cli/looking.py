@@ -16,7 +16,7 @@ def tools(client: DoorClient, *, as_json: bool) -> int:
         print_json(result)
         return 0
     owners = [app for app, count in listed.report.answered.items() for _ in range(count)]  # both are in fleet order
-    owners += [""] * (len(listed.tools) - len(owners))
+    owners = ([] if listed.report.mode else owners) + [""] * len(listed.tools)
     summaries = [tool.description.strip().partition("\n")[0][:120] for tool in listed.tools]
     rows = list(zip([tool.name for tool in listed.tools], owners, summaries, strict=False))
     table(("TOOL", "APP", "DESCRIPTION"), rows, cut=True)

@@ -11,7 +11,7 @@ from gateway.config import documents, rules
 from gateway.config.clients import known, source
 from gateway.config.clients.merge import merged
 from gateway.config.documents import DEFAULT_PATH, Table
-from gateway.config.schema import App, Config, ConfigError, Server, Settings, Tls
+from gateway.config.schema import App, Config, ConfigError, Server, Settings, Tls, View
 from gateway.config.typed import at, section
 from gateway.config.variables import Expansion, not_set
 
@@ -75,6 +75,7 @@ def _build(given: Table, path: Path, listen: str | None) -> Config:
             rules.check_app(name, app)
         apps[name] = _completed(app, server, path.parent)
     sections: dict[str, Any] = asdict(settings) | {"server": server, "apps": apps}
+    sections["views"] = {name: _placed_view(view, path.parent) for name, view in settings.views.items()}
     config = Config(
         **sections,
         path=path,
@@ -98,6 +99,11 @@ def _placed_server(server: Server, directory: Path, listen: str | None) -> Serve
     state_dir = _placed(server.state_dir or platformdirs.user_state_dir("fleetdoor"), directory)
     tls = server.tls and Tls(cert=_placed(server.tls.cert, directory), key=_placed(server.tls.key, directory))
     return replace(server, tls=tls, listen=address, state_dir=state_dir, base_path=server.base_path.rstrip("/"))
+
+
+def _placed_view(view: View, directory: Path) -> View:
+    is_folder = view.embedding_model.startswith((".", "~", "/"))  # otherwise it is a model's name on the hub
+    return replace(view, embedding_model=_placed(view.embedding_model, directory)) if is_folder else view
 
 
 def _completed(app: App, server: Server, directory: Path) -> App:

@@ -1,6 +1,7 @@
 """The rules that span keys."""
 
 import re
+from importlib.util import find_spec
 from ipaddress import ip_network
 from urllib.parse import urlsplit
 
@@ -63,8 +64,9 @@ def check_app(name: str, app: App) -> None:
         raise ConfigError(f"{where}.socket: the whole path may have {MAX_SOCKET_PATH} bytes; use a shorter one")
     for header, value in app.headers.items():
         _check_header(header, HOP_HEADERS, f"{where}.headers")
-        if re.search(r"[\0-\x08\n-\x1f\x7f]", value.strip()):
-            raise ConfigError(f"{where}.headers.{header}: the value has a line break or control character; remove it")
+        if not value.strip().replace("\t", " ").isprintable():
+            problem = "the value has a line break, a no-break space or a control character; remove it"
+            raise ConfigError(f"{where}.headers.{header}: {problem}")
     configured = {header.lower() for header in app.headers}
     for header in app.forward_headers:
         refused = HOP_HEADERS | CREDENTIAL_HEADERS | IDENTITY_HEADERS | configured | {"host", "origin"}
@@ -82,7 +84,9 @@ def check_url(url: str, where: str) -> None:
     try:
         parts = urlsplit(url)
         sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable()
-        (parts.hostname or "").encode("idna")
+        host = (parts.hostname or "").encode("idna").decode()
+        if re.fullmatch(r"[\d.]+", host):
+            ip_network(host)
     except ValueError:
         sound = False
     if not sound:  # the URL itself may hold a secret
@@ -146,6 +150,10 @@ def _check_names(config: Config) -> None:
     for name, view in config.views.items():
         if not re.fullmatch(r"[A-Za-z0-9][\w-]*", name, re.ASCII):
             raise ConfigError(f"views.{name}: a view's name is part of a URL; use letters, digits, _ and -")
+        if view.embedding_model and view.mode != "search":
+            raise ConfigError(f'views.{name}.embedding_model: does nothing unless mode = "search"')
+        if view.embedding_model and find_spec("onnxruntime") is None:
+            raise ConfigError(f"views.{name}.embedding_model: install fleetdoor with its embeddings extra")
         for app in sorted(set(view.apps or ()) - apps):
             raise ConfigError(f"views.{name}.apps: there is no app {app!r}; {suggest(app, apps)}")
     named = {f"apps.{name}.http_roles": app.http_roles for name, app in config.apps.items()}

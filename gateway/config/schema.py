@@ -23,7 +23,7 @@ class Tls(Section):
 
 class Server(Section):
     listen: Text = "127.0.0.1:8200"
-    base_path: Annotated[str, Meta(pattern=r"^(/[A-Za-z0-9._~-]+)+/?$")] = "/v1/mcp"
+    base_path: Annotated[str, Meta(pattern=r"^(/[A-Za-z0-9._~-]+)+/?\Z")] = "/v1/mcp"
     state_dir: str = ""
     list_timeout: Seconds = 5
     start_wait: Seconds = 25
@@ -77,7 +77,7 @@ class App(Section):
     http_prefix: str = ""
     http_roles: list[Text] = []
     synopsis: str = ""
-    prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{0,48}$")] = ""
+    prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.-]{0,48}\Z")] = ""
     lazy: bool = False
     disabled: bool = False
     interactive: bool = False
@@ -91,7 +91,8 @@ class App(Section):
 
 class Oidc(Section):
     issuer: Text
-    audience: Text
+    audience: Text | list[Text]
+    scopes: list[Annotated[str, Meta(pattern=r"^[!#-\[\]-~]+\Z")]] = []
     role_claim: Text = "roles"
     org_claim: str = ""
     role_map: dict[Text, Text] | None = None
@@ -133,6 +134,18 @@ class View(Section):
     apps: list[Text] | None = None
     tools: list[Text] | None = None
     mode: Literal["flat", "grouped", "search"] = "flat"
+    embedding_model: str = ""
+
+
+class Cluster(Section):
+    redis: Annotated[str, Meta(pattern="^(rediss?|unix)://")]
+    database: Annotated[str, Meta(pattern="^postgres(ql)?://")]
+    secret: Annotated[str, Meta(min_length=32)]
+    node: str = ""
+
+
+class Telemetry(Section):
+    metrics: bool = True
 
 
 class Settings(Section):
@@ -145,6 +158,8 @@ class Settings(Section):
     pii: Pii = field(default_factory=Pii)
     audit: Audit = field(default_factory=Audit)
     views: dict[str, View] = {}
+    telemetry: Telemetry = field(default_factory=Telemetry)
+    cluster: Cluster | None = None
 
 
 class Config(Settings, kw_only=True):

@@ -45,7 +45,7 @@ async def answer_batch(batch: list[bytes], conversation: Conversation, visitor: 
         except BadEnvelope as fault:
             return jsonrpc.error_response(fault.request_id, fault)
         except Exception as error:
-            return jsonrpc.error_response(request_id, as_fault(error))
+            return jsonrpc.error_response(request_id, as_fault(error, visitor))
 
     if conversation.version > "2025-03-26":
         raise BadEnvelope(Code.INVALID_REQUEST, f"revision {conversation.version} has no batches")

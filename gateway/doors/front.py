@@ -79,6 +79,8 @@ class Front:
         if fault.kind is Code.UNAUTHENTICATED:
             path = scope["path"] if scope["path"] in self._behind.views else ""
             challenge = f'Bearer resource_metadata="{self._network.origin_of_door(scope, headers)}{WELL_KNOWN}{path}"'
+            if (oidc := self._behind.config.auth.oidc) and oidc.scopes:
+                challenge += f', scope="{" ".join(oidc.scopes)}"'
             challenge += ', error="invalid_token"' if b"authorization" in headers else ""
             extra.append((b"www-authenticate", challenge.encode()))
         if VISITOR not in scope and (fault.kind is Code.UNAUTHENTICATED or isinstance(fault, Refusal)):
@@ -100,6 +102,8 @@ class Front:
         path = scope["path"].removeprefix(WELL_KNOWN) or config.server.base_path
         document = {"resource": self._network.origin_of_door(scope, headers) + path, "resource_name": "fleetdoor"}
         issuers = {"authorization_servers": [config.auth.oidc.issuer]} if config.auth.oidc else {}
+        if config.auth.oidc and config.auth.oidc.scopes:
+            issuers["scopes_supported"] = config.auth.oidc.scopes
         return jsonrpc.encode(document | {"bearer_methods_supported": ["header"]} | issuers)
 
     def _doors_passed(self, header: bytes) -> tuple[str, ...]:

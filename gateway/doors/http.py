@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from msgspec import UNSET
@@ -13,10 +14,14 @@ from gateway.doors.legacy import Conversation
 from gateway.doors.replies import Headers, HttpReply, Receive, Send, send_json
 from gateway.doors.requests import Request, Visitor, as_fault, split_meta
 from gateway.doors.sessions import Sessions
+from gateway.doors.shared_sessions import SharedSessions
 from gateway.protocol import jsonrpc, names
 from gateway.protocol.calls import Handler
 from gateway.protocol.faults import Code, Fault
+from gateway.protocol.headers import REQUEST_ID, id_for_logs
 from gateway.protocol.jsonrpc import BadEnvelope, Message
+from gateway.protocol.seal import Seal
+from gateway.runtime.bus import Bus
 
 _LEGACY = {version.encode(): version for version in names.LEGACY}
 _TRANSPORT_ERRORS = frozenset(kind for kind in Code if -32000 < kind.value[0] < -31400) | {Code.HEADER_MISMATCH}
@@ -25,10 +30,12 @@ Response = tuple[int, bytes, Headers]
 
 
 class Endpoint:
-    def __init__(self, handler: Handler, server: Server) -> None:
+    def __init__(self, handler: Handler, server: Server, peers: Bus | None, seal: Seal) -> None:
         self._handler = handler
         self._server = server
-        self.sessions = Sessions(server.max_sessions, server.session_keep_alive_secs)
+        bounds = server.max_sessions, server.session_keep_alive_secs
+        self._new = partial(Conversation, handler, server.question_timeout)
+        self.sessions = Sessions(*bounds) if peers is None else SharedSessions(*bounds, peers, seal, self._new)
         self.draining = False
 
     async def serve(self, verb: str, visitor: Visitor, receive: Receive, send: Send) -> None:
@@ -50,6 +57,8 @@ class Endpoint:
             if reply.streaming:
                 await reply.end_stream(body)
             else:
+                if REQUEST_ID in visitor.headers:
+                    headers = [*headers, (REQUEST_ID, id_for_logs(visitor.headers).encode())]
                 await send_json(send, status, body, headers)
         except asyncio.CancelledError:
             task = asyncio.current_task()
@@ -67,7 +76,7 @@ class Endpoint:
                 return await self._batch(message, visitor, reply)
             if message.method is None or message.id is UNSET or message.id is None:
                 if b"mcp-session-id" in visitor.headers:
-                    self._conversation(visitor).hear(message)
+                    (self._conversation(visitor) or await self._recover(visitor)).hear(message)
                 return 202, b"", ()
             request_id, is_modern = message.id, True
             if self.draining and "requestState" not in (message.params or ()):
@@ -82,27 +91,30 @@ class Endpoint:
             is_modern = False
             if request.method == "initialize":
                 return await self._initialize(request, visitor, reply)
-            conversation = self._conversation(visitor)
+            conversation = self._conversation(visitor) or await self._recover(visitor)
             reply.survives_disconnect = conversation.established  # such a client cancels by a notification
             return 200, jsonrpc.response(request_id, await conversation.serve(request, visitor, reply)), ()
         except BadEnvelope as bad:
             return bad.status, jsonrpc.error_response(bad.request_id, bad), ()
         except Exception as error:
-            fault = as_fault(error)
+            fault = as_fault(error, visitor)
             # To a legacy client any status but 200 is a failure of the transport, and 404 a lost session.
             plain = not is_modern and fault.kind not in _TRANSPORT_ERRORS
             return 200 if plain else fault.status, jsonrpc.error_response(request_id, fault), fault.headers
 
-    def _conversation(self, visitor: Visitor) -> Conversation:
+    def _conversation(self, visitor: Visitor) -> Conversation | None:
         if session_id := visitor.headers.get(b"mcp-session-id"):
-            return self.sessions.find(visitor.caller, session_id)
+            return self.sessions.known(visitor.caller, session_id)
         version = _LEGACY.get(visitor.headers.get(b"mcp-protocol-version", b""), "")
-        return Conversation(self._handler, self._server.question_timeout, version)
+        return self._new(version)
+
+    async def _recover(self, visitor: Visitor) -> Conversation:
+        return await self.sessions.recover(visitor.caller, visitor.headers[b"mcp-session-id"])
 
     async def _initialize(self, request: Request, visitor: Visitor, reply: HttpReply) -> Response:
-        conversation = Conversation(self._handler, self._server.question_timeout)
+        conversation = self._new()
         body = jsonrpc.response(request.id, await conversation.serve(request, visitor, reply))
-        return 200, body, [(b"mcp-session-id", self.sessions.add(visitor.caller, conversation))]
+        return 200, body, [(b"mcp-session-id", await self.sessions.open(visitor.caller, conversation))]
 
     async def _batch(self, batch: list[bytes], visitor: Visitor, reply: HttpReply) -> Response:
         version = visitor.headers.get(b"mcp-protocol-version")
@@ -110,7 +122,7 @@ class Endpoint:
             raise Fault(Code.OUT_OF_SERVICE, "the door is stopping; the requests did not run")
         if version is not None and version not in _LEGACY:
             raise BadEnvelope(Code.INVALID_REQUEST, "this revision has no batches")
-        conversation = self._conversation(visitor)
+        conversation = self._conversation(visitor) or await self._recover(visitor)
         reply.survives_disconnect = conversation.established
         body = await answer_batch(batch, conversation, visitor, reply)
         return 200 if body else 202, body, ()
@@ -120,9 +132,9 @@ class Endpoint:
         if verb not in ("GET", "DELETE") or not session_id or (verb == "GET" and not reply.streams):
             allowed = ((b"allow", b"GET, POST, DELETE" if session_id else b"POST"),)
             raise Fault(Code.WRONG_VERB, "this is an MCP endpoint: POST a JSON-RPC message to it", headers=allowed)
-        conversation = self.sessions.find(visitor.caller, session_id)
+        conversation = self._conversation(visitor) or await self._recover(visitor)
         if verb == "DELETE":
-            self.sessions.end(visitor.caller, session_id)
+            await self.sessions.end(visitor.caller, session_id)
         elif self.draining:
             raise Fault(Code.OUT_OF_SERVICE, "the door is stopping")
         else:

@@ -1,13 +1,16 @@
 """Clients of the revisions with `initialize`, and bare requests that name no revision."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
+from typing import Literal
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway.doors import shapes
+from gateway.doors.following import Following
 from gateway.doors.modern import check_headers
 from gateway.doors.questions import Questions
 from gateway.doors.requests import MAX_CAPABILITIES, Reply, Request, Visitor, call_of
@@ -15,9 +18,10 @@ from gateway.protocol import jsonrpc, names
 from gateway.protocol.calls import NO_CAPABILITIES, Call, Fields, Handler, Notify
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.jsonrpc import Id, Message, fields_of, members, param, raw
-from gateway.runtime.chores import Chores, first_of
 
 MAX_SUBSCRIPTIONS = 100
+
+Edit = tuple[Literal["level", "subscribe", "unsubscribe", "stream"], str]
 
 _NOT_LEGACY = (names.LISTEN, "tasks/update")
 _TASKS: dict[str, object] = {"cancel": {}, "requests": {"tools": {"call": {}}}}
@@ -31,9 +35,13 @@ class Conversation:
         self._handler = handler
         self._question_timeout = question_timeout
         self._questions = Questions()
-        self._log_level: str | None = None
-        self._subscriptions: dict[str, asyncio.Task[object]] = {}
-        self._chores = Chores()
+        self._following = Following(handler, self._tell)
+        self._listening: Call | None = None
+        self.log_level: str | None = None
+        self.uris: set[str] = set()
+        # Where the door has other processes, which hold copies of the session.
+        self.share: Callable[[Edit], Awaitable[bool]] | None = None
+        self.pass_on: Callable[[Message], None] | None = None
         self.version = version
         self.capabilities = NO_CAPABILITIES
         self.running: dict[Reply, Id | None] = {}
@@ -52,8 +60,8 @@ class Conversation:
                 raise Fault(Code.NO_METHOD, f"Method not found: {call.method}")
             call.capabilities = self.capabilities
             token = call.meta.pop(names.PROGRESS_KEY, None)
-            if reply.streams and (token is not None or self._log_level is not None):
-                call.wants_progress, call.log_level = token is not None, self._log_level
+            if reply.streams and (token is not None or self.log_level is not None):
+                call.wants_progress, call.log_level = token is not None, self.log_level
                 call.notify = _notifier(reply, token)
             outcome = await self._handler(call)
             while self.version and outcome.needs_input:  # tickets cap the rounds
@@ -72,13 +80,24 @@ class Conversation:
 
     def hear(self, message: Message) -> None:
         """Takes a notification, or the answer to a question."""
+        if not self.take(message) and self.pass_on is not None and message.method in (None, names.CANCELLED):
+            self.pass_on(message)
+
+    def take(self, message: Message) -> bool:
+        """Whether the question or request that it is about is in this process."""
         self.used = monotonic()
         if message.method is None:
-            self._questions.answer(message)
-        elif message.method == names.CANCELLED:
-            request_id = jsonrpc.read_id((message.params or {}).get("requestId"))
-            for reply in [reply for reply, running in self.running.items() if running == request_id is not None]:
-                reply.cancel()
+            return self._questions.answer(message)
+        if message.method != names.CANCELLED:
+            return False
+        request_id = jsonrpc.read_id((message.params or {}).get("requestId"))
+        cancelled = [reply for reply, running in self.running.items() if running == request_id is not None]
+        for reply in cancelled:
+            reply.cancel()
+        return bool(cancelled)
+
+    def establish(self, version: str, capabilities: Raw) -> None:
+        self.version, self.capabilities, self.log_level, self.established = version, capabilities, "", True
 
     async def _initialize(self, call: Call) -> Fields:
         requested = param(call.params, "protocolVersion", str)
@@ -90,8 +109,7 @@ class Conversation:
         if len(declared := raw(capabilities)) > MAX_CAPABILITIES:
             raise Fault(Code.INVALID_PARAMS, f"params.capabilities is larger than {MAX_CAPABILITIES >> 10} KiB")
         found = (await self._handler(replace(call, method=names.DISCOVER, params={}))).fields
-        self.version = requested if requested in names.LEGACY else names.LEGACY[0]
-        self.capabilities, self._log_level, self.established = declared, "", True
+        self.establish(requested if requested in names.LEGACY else names.LEGACY[0], declared)
         offered = members(found["capabilities"]) | fields_of(extensions={names.UI_EXTENSION: {}})
         if self.version >= "2025-11-25":
             offered |= fields_of(tasks=_TASKS)
@@ -106,25 +124,58 @@ class Conversation:
         if level not in names.LOG_LEVELS:
             raise Fault(Code.INVALID_PARAMS, f"params.level must be one of {', '.join(names.LOG_LEVELS)}")
         if self.established:
-            self._log_level = level
+            await self._edit(("level", level))
         return {}
+
+    async def _edit(self, edit: Edit) -> bool:
+        """Whether another process has the session's stream."""
+        await self.apply(edit)
+        return self.share is not None and await self.share(edit)
+
+    async def apply(self, edit: Edit) -> bool:
+        """Whether this process has the session's stream. Resources are followed where the stream is."""
+        what, value = edit
+        self.used = monotonic()
+        if what == "level":
+            self.log_level = value
+        elif what == "subscribe":
+            self.uris.add(value)
+            if self._listening is not None:
+                with suppress(Fault):
+                    await self._following.start(self._listening, value)
+        elif what == "unsubscribe":
+            self.uris.discard(value)
+            self._following.stop(value)
+        else:  # the stream has moved to another process
+            self._following.stop_all()
+            if self.stream is not None:
+                self.stream.cancel()
+        return self.stream is not None
 
     async def listen(self, visitor: Visitor, stream: Reply) -> None:
         """Sends list changes and resource updates on `stream`, until cancelled or the door stops."""
+
+        def notify(method: str, params: Fields) -> None:
+            if method == names.ACKNOWLEDGED:
+                stream.push(b"")
+            else:
+                self._tell(method, params)
+
         if self.stream is not None:
             self.stream.cancel()  # a client that reconnects has given up on the old one
-        self.stream, self.running[stream] = stream, None
         call = call_of(Request(0, names.LISTEN, dict(_EVERY_CHANGE), {}), visitor)
-        call.notify = lambda method, params: (
-            stream.push(b"") if method == names.ACKNOWLEDGED else self._tell(method, {})
-        )
+        call.capabilities, call.notify = self.capabilities, notify
+        self.stream, self._listening, self.running[stream] = stream, call, None
         try:
+            if self.share is not None:
+                await self.share(("stream", ""))
+            await asyncio.gather(*(self._following.start(call, uri) for uri in self.uris), return_exceptions=True)
             await self._handler(call)
         finally:
             del self.running[stream]
             self.used = monotonic()
             if self.stream is stream:
-                self.stream = None
+                self.stream = self._listening = None
 
     def _tell(self, method: str, params: Fields) -> None:
         if self.stream is not None:
@@ -134,41 +185,21 @@ class Conversation:
         uri = param(call.params, "uri", str)
         if not self.established:
             raise Fault(Code.INVALID_REQUEST, "resources/subscribe needs a session: send initialize first")
-        if uri in self._subscriptions:
-            return {}
-        if len(self._subscriptions) >= MAX_SUBSCRIPTIONS:
+        if uri not in self.uris and len(self.uris) >= MAX_SUBSCRIPTIONS:
             raise Fault(Code.INVALID_PARAMS, f"a session may subscribe to at most {MAX_SUBSCRIPTIONS} resources")
-        honoured: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
-
-        def notify(method: str, params: Fields) -> None:
-            if method == names.ACKNOWLEDGED:
-                honoured.set_result("resourceSubscriptions" in members(params["notifications"]))
-            else:
-                self._tell(method, params)
-
-        wish = fields_of(notifications={"resourceSubscriptions": [uri]})
-        listen = replace(call, method=names.LISTEN, params=wish, notify=notify, capabilities=self.capabilities)
-
-        async def follow() -> object:
-            return await self._handler(listen)
-
-        task = self._subscriptions[uri] = self._chores.start(follow())
-        task.add_done_callback(lambda _: self._subscriptions.get(uri) is task and self._subscriptions.pop(uri))
-        await first_of(task, honoured)
-        if task.done() and not task.cancelled():
-            task.result()
-        if not (honoured.done() and honoured.result()):
-            task.cancel()
+        call.capabilities = self.capabilities
+        if not await self._following.start(call, uri):
             raise Fault(Code.NO_RESOURCE, f"No app offers a subscription to {uri[:200]}", {"uri": uri})
+        if await self._edit(("subscribe", uri)):
+            self._following.stop(uri)
         return {}
 
     async def _unsubscribe(self, call: Call) -> Fields:
-        with suppress(KeyError):
-            self._subscriptions.pop(param(call.params, "uri", str)).cancel()
+        await self._edit(("unsubscribe", param(call.params, "uri", str)))
         return {}
 
     def close(self) -> None:
-        self._chores.cancel()
+        self._following.stop_all()
         for reply in list(self.running):
             reply.cancel()
 

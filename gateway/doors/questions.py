@@ -13,7 +13,7 @@ from gateway.protocol.faults import Code, Fault
 from gateway.protocol.jsonrpc import Id, Message, fields_of, members, peek, raw
 from gateway.runtime.sweep import Deadline
 
-_ids = itertools.count(1)
+_ids = itertools.count(secrets.randbelow(2**48))  # apart from those of other processes that serve the session
 
 
 class Questions:
@@ -22,10 +22,11 @@ class Questions:
     def __init__(self) -> None:
         self._open: dict[object, asyncio.Future[Message]] = {}
 
-    def answer(self, message: Message) -> None:
+    def answer(self, message: Message) -> bool:
         waiting = self._open.get(message.id)
         if waiting is not None and not waiting.done():
             waiting.set_result(message)
+        return waiting is not None
 
     async def ask(self, requests: Fields, capabilities: Raw, reply: Reply, timeout: float) -> Fields:
         """The `inputResponses` for an outcome's `inputRequests`."""

@@ -1,6 +1,5 @@
 """What both eras' requests have in common."""
 
-from collections.abc import Mapping
 from typing import Protocol
 
 import msgspec
@@ -9,6 +8,7 @@ from msgspec import Raw
 from gateway.protocol import names
 from gateway.protocol.calls import TRUSTED_CHANNEL, Call, Caller, Credential, Fields
 from gateway.protocol.faults import Code, Fault
+from gateway.protocol.headers import id_for_logs
 from gateway.protocol.jsonrpc import Id, decode_fields, decode_text, param
 from gateway.runtime.log import log
 
@@ -42,7 +42,7 @@ class Visitor(msgspec.Struct, gc=False):
 
     caller: Caller
     view: str = ""
-    headers: Mapping[bytes, bytes] = {}
+    headers: dict[bytes, bytes] = {}
     via: tuple[str, ...] = ()
     credential: Credential = TRUSTED_CHANNEL
     lapsed: Lapsed | None = None
@@ -94,8 +94,8 @@ def call_of(request: Request, visitor: Visitor) -> Call:
     return call
 
 
-def as_fault(error: Exception) -> Fault:
+def as_fault(error: Exception, visitor: Visitor) -> Fault:
     if isinstance(error, Fault):
         return error
-    log.error("request failed", exc_info=error)
+    log.error("request failed", request_id=id_for_logs(visitor.headers), exc_info=error)
     return Fault(Code.INTERNAL, "the gateway failed on this request; its log has the cause")

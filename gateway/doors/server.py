@@ -1,6 +1,8 @@
 """uvicorn, set up for the door."""
 
 import asyncio
+import re
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -13,6 +15,7 @@ from gateway.doors.replies import Asgi
 from gateway.wire.cork import Cork
 
 MAX_HEAD = 128 << 10
+_UPGRADE = re.compile(rb"\r\n[Uu]pgrade:[^\r\n]*")
 _KEEP_ALIVE = 75  # longer than clients keep a connection, so that none is closed under a call
 
 
@@ -26,6 +29,10 @@ class _Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         """uvicorn would wait for ever, and buffer without limit, for a request's head to end."""
+        if (self.cycle is None or not self.cycle.more_body) and b"pgrade:" in data:
+            # Java's HttpClient and `curl --http2` offer h2c, and the parser would then drop the request's body.
+            head, end, rest = data.partition(b"\r\n\r\n")
+            data = _UPGRADE.sub(b"", head) + end + rest
         HttpToolsProtocol.data_received(self, data)
         if self.cycle is not None and self.cycle.scope is self.scope:
             self._head_size = 0
@@ -40,22 +47,37 @@ class _Connection(HttpToolsProtocol):
         self.timeout_keep_alive_task = self.loop.call_later(_KEEP_ALIVE, self.timeout_keep_alive_handler)
 
 
+def check_tls(tls: Tls | None) -> None:
+    if tls is not None:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(tls.cert, tls.key, password=b"")
+        except OSError as error:
+            raise ConfigError(f"server.tls: cannot use the certificate and key: {error.strerror}") from None
+
+
 class HttpServer(uvicorn.Server):
     def __init__(self, app: Asgi, tls: Tls | None = None) -> None:
         settings: dict[str, Any] = {"interface": "asgi3", "http": _Connection, "ws": "none", "lifespan": "off"}
         settings |= dict.fromkeys(("access_log", "proxy_headers", "server_header", "date_header"), False)
-        settings |= {"log_config": None, "timeout_keep_alive": _KEEP_ALIVE, "timeout_graceful_shutdown": 1}
+        settings |= {"log_config": None, "timeout_keep_alive": _KEEP_ALIVE, "timeout_graceful_shutdown": 5}
         if tls is not None:
+            check_tls(tls)
             settings |= {"ssl_certfile": tls.cert, "ssl_keyfile": tls.key}
         super().__init__(uvicorn.Config(app, **settings))
-        try:
-            self.config.load()
-        except OSError as error:
-            raise ConfigError(f"server.tls: cannot use the certificate and key: {error.strerror}") from None
 
     @property
     def is_busy(self) -> bool:
         return bool(self.server_state.tasks)
+
+    async def stop(self) -> None:
+        """Gives the last responses a moment, and then cuts off clients that are still sending or not reading."""
+        self.should_exit = True
+        for _ in range(50):
+            if not self.server_state.connections:
+                return
+            await asyncio.sleep(0.02)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -16,36 +16,46 @@ class Sessions:
         self._by_caller: dict[Caller, dict[bytes, Conversation]] = {}
         self._count = 0
 
-    def add(self, caller: Caller, conversation: Conversation) -> bytes:
-        if self._count >= self._limit:  # whoever holds the most makes room, so one caller cannot push others out
-            holder, held = max(self._by_caller.items(), key=lambda pair: len(pair[1]))
-            self.end(holder, min(held, key=lambda key: (bool(held[key].running), held[key].used)))
+    async def open(self, caller: Caller, conversation: Conversation) -> bytes:
         session_id = secrets.token_urlsafe(24).encode()
-        self._by_caller.setdefault(caller, {})[session_id] = conversation
-        self._count += 1
+        self.add(caller, session_id, conversation)
         return session_id
 
-    def find(self, caller: Caller, session_id: bytes) -> Conversation:
+    async def recover(self, caller: Caller, session_id: bytes) -> Conversation:
+        """For a session that is not `known`."""
+        raise Fault(Code.NOT_FOUND, "Session not found: send initialize again")
+
+    async def end(self, caller: Caller, session_id: bytes) -> None:
+        self.drop(caller, session_id)
+
+    def add(self, caller: Caller, session_id: bytes, conversation: Conversation) -> None:
+        if self._count >= self._limit:  # whoever holds the most makes room, so one caller cannot push others out
+            holder, held = max(self._by_caller.items(), key=lambda pair: len(pair[1]))
+            self.drop(holder, min(held, key=lambda key: (bool(held[key].running), held[key].used)))
+        self._by_caller.setdefault(caller, {})[session_id] = conversation
+        self._count += 1
+
+    def known(self, caller: Caller, session_id: bytes) -> Conversation | None:
         try:
             conversation = self._by_caller[caller][session_id]
         except KeyError:
-            raise Fault(Code.NOT_FOUND, "Session not found: send initialize again") from None
+            return None
         if not conversation.running and conversation.used < monotonic() - self._idle_life:
-            self.end(caller, session_id)
-            return self.find(caller, session_id)
+            self.drop(caller, session_id)
+            return None
         return conversation
 
-    def end(self, caller: Caller, session_id: bytes) -> None:
-        held = self._by_caller[caller]
-        held.pop(session_id).close()
-        self._count -= 1
-        if not held:
-            del self._by_caller[caller]
+    def drop(self, caller: Caller, session_id: bytes) -> None:
+        held = self._by_caller.get(caller, {})
+        if session_id in held:
+            held.pop(session_id).close()
+            self._count -= 1
+            if not held:
+                del self._by_caller[caller]
 
     async def expire(self) -> None:
         while True:
             await asyncio.sleep(min(self._idle_life, 60))
-            stale = monotonic() - self._idle_life
             for caller, held in list(self._by_caller.items()):
-                for key in [key for key, session in held.items() if not session.running and session.used < stale]:
-                    self.end(caller, key)
+                for session_id in list(held):
+                    self.known(caller, session_id)

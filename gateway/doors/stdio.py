@@ -141,7 +141,7 @@ class StdioDoor:
                 fields = await self._conversation.serve(request, self._visitor, reply)
             self._pipes.write(jsonrpc.response(request_id, fields))
         except Exception as error:
-            self._pipes.write(jsonrpc.error_response(request_id, as_fault(error)))
+            self._pipes.write(jsonrpc.error_response(request_id, as_fault(error, self._visitor)))
         finally:
             running.pop(reply, None)
 

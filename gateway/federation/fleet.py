@@ -1,6 +1,6 @@
 """The federation's `Handler`: each method, and where it goes."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gateway.federation.changes import Changes
 from gateway.federation.lists import Lists
 from gateway.federation.member import Member
-from gateway.federation.owners import Owners
+from gateway.federation.owners import Owners, linked_uris
 from gateway.federation.subscriptions import Subscriptions
 from gateway.federation.tasks import TASK_TYPE, TaskIds
 from gateway.federation.tickets import Ticket, Tickets
@@ -19,6 +19,7 @@ from gateway.protocol.headers import check_mirrors
 from gateway.protocol.jsonrpc import fields_of, members, param, raw
 from gateway.protocol.names import PROMPTS, TOOLS
 from gateway.protocol.seal import Seal
+from gateway.runtime.bus import Bus
 
 _CAPABILITIES = {
     "tools": {"listChanged": True},
@@ -37,12 +38,16 @@ class _Reference(Struct):
 
 
 class Fleet:
-    def __init__(self, changes: Changes, seal: Seal, *, ticket_life: float, may_be_public: bool) -> None:
+    def __init__(
+        self, changes: Changes, seal: Seal, peers: Bus | None, *, ticket_life: float, may_be_public: bool
+    ) -> None:
         self.members: dict[str, Member] = {}
-        self._lists = Lists(self._within, may_be_public=may_be_public)
-        self._owners = Owners(self._lists)
-        self._tickets = Tickets(seal, ticket_life)
-        self._task_ids = TaskIds(seal)
+        self._node = peers.node if peers else ""
+        self.hand_over: Callable[[str, Call], Awaitable[Outcome]] | None = None  # to another node
+        self._lists = Lists(self._within, peers, may_be_public=may_be_public)
+        self._owners = Owners(self._lists, peers)
+        self._tickets = Tickets(seal, self._node, ticket_life)
+        self._task_ids = TaskIds(seal, self._node)
         self.subscriptions = Subscriptions(self._within, changes, self._owners, self._task_ids)
         self.methods: dict[str, Handler] = {
             names.CALL_TOOL: self._call_tool,
@@ -56,6 +61,8 @@ class Fleet:
         }
 
     def compose(self, fleet: list[Member]) -> None:
+        for member in set(self.members.values()) - set(fleet):
+            member.chores.cancel()
         self.members = {member.name: member for member in fleet}
         self.subscriptions.adopt(fleet)
 
@@ -85,7 +92,14 @@ class Fleet:
         return await self._forward(call, await self._owners.of_uri(call, call.name), "uri")
 
     async def _about_task(self, call: Call) -> Outcome:
-        return await self._forward(call, self._task_ids.route(call, call.name), "taskId")
+        call.route = route = self._task_ids.route(call, call.name)
+        if self.hand_over is not None and route.node not in ("", self._node) and "requestState" not in call.params:
+            try:
+                return await self.hand_over(route.node, call)
+            except Outage as outage:  # an app that runs on its own still has the task when that node is gone
+                if outage.delivered:
+                    raise
+        return await self._forward(call, route, "taskId")
 
     async def _complete(self, call: Call) -> Outcome:
         reference = param(call.params, "ref", _Reference)
@@ -110,9 +124,17 @@ class Fleet:
         if route.mirrors and call.mirrored:
             check_mirrors(route.mirrors, call.params, call.headers)
         ticket: Ticket | None = None
+        if "requestState" in call.params and call.params["requestState"] != raw(None):
+            ticket = self._tickets.read(call, call.params["requestState"])
+            if self.hand_over is not None and ticket.node != self._node:
+                try:
+                    return await self.hand_over(ticket.node, call)
+                except Outage as outage:
+                    outage.delivered = True  # its first part did run
+                    return _report(call, route.app, outage)
         asked, about_task = call, naming == "taskId" or "task" in call.params
         if about_task or "requestState" in call.params or (naming and route.own_name != call.name):
-            asked, ticket = self._restated(call, route, naming, about_task)
+            asked = self._restated(call, route, naming, ticket, about_task)
         member = self.members.get(route.app)
         if member is None:
             raise Fault(Code.INVALID_PARAMS, f"{route.app} is no longer in the fleet")
@@ -123,24 +145,25 @@ class Fleet:
         kind = outcome.fields.get("resultType")
         if kind == INPUT_REQUIRED:
             return self._tickets.issue(call, route.app, ticket, outcome)
-        self._owners.note(call.caller, route.app, outcome.fields)
+        if uris := linked_uris(outcome.fields):
+            await self._owners.note(call.caller, route.app, uris)
         if about_task or kind == TASK_TYPE:
             return Outcome(self._task_ids.sealed(call, route, outcome.fields))
         return outcome
 
-    def _restated(self, call: Call, route: Route, naming: str, about_task: bool) -> tuple[Call, Ticket | None]:
-        asked, ticket = replace(call, params=dict(call.params)), None
+    def _restated(self, call: Call, route: Route, naming: str, ticket: Ticket | None, about_task: bool) -> Call:
+        asked = replace(call, params={name: value for name, value in call.params.items() if name != "requestState"})
         if naming:
             asked.name, asked.params[naming] = route.own_name, raw(route.own_name)
         if about_task and call.notify is not None:
             asked.notify = self._task_ids.sealing(call, route, call.notify)
-        if (state := asked.params.pop("requestState", None)) is not None and state != raw(None):
-            ticket = self._tickets.redeem(call, state)
+        if ticket is not None:
+            self._tickets.redeem(call, ticket)
             if ticket.app != route.app:
                 raise Fault(Code.INVALID_PARAMS, f"{call.name} has changed owner since its question was asked")
             if ticket.state is not None:
                 asked.params["requestState"] = raw(ticket.state)
-        return asked, ticket
+        return asked
 
     async def _discover(self, call: Call) -> Outcome:
         known = [(member.name, member.app.instructions.strip()) for member in self._within(call.scope)]
@@ -162,6 +185,8 @@ class Fleet:
 
 def _report(call: Call, app: str, outage: Outage) -> Outcome:
     """A tool's outage is a result, so that the model reads it. Any other is an error."""
+    if outage.data:  # another node has reported it
+        raise outage
     verdict = "The call may have run." if outage.delivered else "The call did not run."
     text = f"The app {app} is unavailable: {outage.message}. {verdict}"
     meta = {names.UNAVAILABLE_KEY: [outage.entry(app)], names.MAY_HAVE_RUN_KEY: outage.delivered}

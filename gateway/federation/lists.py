@@ -6,23 +6,26 @@ from dataclasses import dataclass
 from time import monotonic
 from weakref import WeakValueDictionary
 
+import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway.federation.listing import Answer, Listing
 from gateway.federation.member import Member, ask_all
-from gateway.federation.union import Part, Union, joined
+from gateway.federation.union import Part, Union, joined, unpacked
 from gateway.protocol import names
 from gateway.protocol.calls import COMPLETE_TYPE, Call, Caller, Outcome, Scope
-from gateway.protocol.faults import Outage
+from gateway.protocol.faults import Code, Fault, Outage
 from gateway.protocol.jsonrpc import raw
 from gateway.protocol.names import Kind
+from gateway.runtime.bus import Bus, Note
 from gateway.runtime.chores import Chores
 from gateway.runtime.log import log
 from gateway.runtime.recent import Recent
 
 MAX_TABLES = 100_000
 _ASK_AGAIN_AFTER = 1.0
+_TOPIC = "routes"
 _NOTHING = Listing("", "", names.TOOLS, Raw(b"[]"))
 _PUBLIC, _PRIVATE = Raw(b'"public"'), Raw(b'"private"')
 
@@ -38,7 +41,10 @@ class Table:
 
 
 class Lists:
-    def __init__(self, fleet: Callable[[Scope], list[Member]], *, may_be_public: bool) -> None:
+    def __init__(self, fleet: Callable[[Scope], list[Member]], peers: Bus | None, *, may_be_public: bool) -> None:
+        self._peers = peers
+        if peers is not None:
+            peers.serve(_TOPIC, self._adopt)
         self._fleet = fleet
         self._may_be_public = may_be_public
         self._tables: Recent[tuple[Caller, str, str], Table] = Recent(MAX_TABLES)
@@ -80,7 +86,11 @@ class Lists:
             ask = replace(call, method=kind.method, params={}, name="", notify=None, route=None)
             ask.wants_progress, ask.log_level = False, None
             table.asking = self.chores.start(self._ask_unseen(ask, kind))
-        await asyncio.shield(table.asking)
+        asking = table.asking
+        await asyncio.wait([asking])
+        if asking.cancelled():
+            raise Fault(Code.OUT_OF_SERVICE, "the door is stopping; the request did not run")
+        asking.result()
 
     async def _ask_unseen(self, call: Call, kind: Kind) -> None:
         await self._ask(call, kind, shown=False)  # its result would otherwise live as long as the table
@@ -106,9 +116,19 @@ class Lists:
                 # A name changes owner only in a list that the caller gets to see.
                 kept = () if shown or before is None else before.owned.get(app, ())
                 parts.append(Part(app, reply.listing, kept))
-        table.union = self._union(call.scope, tuple(parts), kind)
+        table.union = union = self._union(call.scope, tuple(parts), kind)
         table.unavailable = tuple([entry["app"] for entry in unavailable])
-        return table.union, answers, unavailable
+        # The caller's next request may reach another node, which must route as this one would.
+        if self._peers is not None and (before is None or before.packed != union.packed):
+            await self._peers.everyone(
+                _TOPIC, msgspec.msgpack.encode((call.caller, call.view, kind.method, union.packed))
+            )
+        return union, answers, unavailable
+
+    async def _adopt(self, payload: bytes, note: Note) -> bytes:
+        caller, view, method, packed = msgspec.msgpack.decode(payload, type=tuple[Caller, str, str, bytes])
+        self.table(Call(method, caller, view=view), names.LISTS[method]).union = unpacked(packed)
+        return b""
 
     def _union(self, scope: Scope, parts: tuple[Part, ...], kind: Kind) -> Union:
         union = self._unions.get((scope.edition, parts))

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
+from time import time
 from weakref import WeakValueDictionary
 
 from msgspec import Raw
@@ -28,6 +29,7 @@ class Lister:
         self._parsed: WeakValueDictionary[bytes, Listing] = WeakValueDictionary()
         self._vigil = Vigil(self._probe, partial(self._changed, changes.announce), changes.has_listeners, member.chores)
         self.last: Answer | None = None
+        self.asked: tuple[float, Outage | None] | None = None  # when a caller last asked, and what went wrong
 
     async def ask(self, call: Call) -> Answer | Outage:
         vigil = self._vigil
@@ -39,8 +41,10 @@ class Lister:
                 self.last = self._parse(outcome)
         except Fault as fault:
             outage = as_outage(fault)
+            self.asked = time(), outage
             vigil.failed(call, outage)
             return outage
+        self.asked = time(), None
         if vigil.troubled:
             vigil.answered(call.caller)
         return self.last

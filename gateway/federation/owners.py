@@ -3,6 +3,7 @@
 import asyncio
 import re
 
+import msgspec
 from msgspec import Raw, Struct
 
 from gateway.federation.lists import Lists, Table
@@ -10,10 +11,12 @@ from gateway.protocol.calls import Call, Caller, Fields, Route
 from gateway.protocol.faults import Code, Fault, Refusal, Unknown
 from gateway.protocol.jsonrpc import peek
 from gateway.protocol.names import RESOURCES, TEMPLATES, TOOLS, Kind
+from gateway.runtime.bus import Bus, Note
 from gateway.runtime.recent import Recent
 
 MAX_HANDED = 4096  # URIs that are remembered for each caller
 MAX_URI = 8192
+_TOPIC = "handed"
 _MENTIONS_URI = re.compile(rb'ri"').search  # "uri" or "resourceUri"
 
 
@@ -36,14 +39,17 @@ class _Meta(Struct):
 
 
 class Owners:
-    def __init__(self, lists: Lists) -> None:
+    def __init__(self, lists: Lists, peers: Bus | None) -> None:
+        self._peers = peers
+        if peers is not None:
+            peers.serve(_TOPIC, self._adopt)
         self._lists = lists
         self._handed: Recent[Caller, Recent[str, str]] = Recent(10_000)
 
     def known(self, call: Call, kind: Kind, name: str) -> Route | None:
         union = self._lists.table(call, kind).union
         route = None if union is None else union.routes.get(name)
-        return route if route is not None and call.scope.allows(route) else None
+        return route if route is not None and call.scope.allows(route) and call.app in ("", route.app) else None
 
     async def find(self, call: Call, kind: Kind, name: str) -> Route:
         await self._lists.refresh(call, kind)
@@ -77,21 +83,32 @@ class Owners:
         handed = self._handed.get(call.caller)
         return fitting or (handed and handed.get(uri)) or (tools and tools.ui_owners.get(uri)) or None
 
-    def note(self, caller: Caller, app: str, result: Fields) -> None:
-        """Remembers the URIs that a result links to."""
-        blocks: Raw | None = result.get("content") or result.get("messages") or result.get("contents")
-        uris = []
-        if blocks is not None and _MENTIONS_URI(blocks):
-            for block in peek(blocks, list[Raw], []):
-                outer = peek(block, _Block, _Block())
-                inner = outer.content or outer
-                uris.append(inner.uri or (inner.resource.uri if inner.resource else ""))
-        if "_meta" in result and _MENTIONS_URI(result["_meta"]) and (ui := peek(result["_meta"], _Meta, _Meta()).ui):
-            uris.append(ui.resource_uri)
+    async def note(self, caller: Caller, app: str, uris: list[str]) -> None:
+        self._remember(caller, app, uris)
+        if self._peers is not None:
+            await self._peers.everyone(_TOPIC, msgspec.msgpack.encode((caller, app, uris)))
+
+    async def _adopt(self, payload: bytes, note: Note) -> bytes:
+        self._remember(*msgspec.msgpack.decode(payload, type=tuple[Caller, str, list[str]]))
+        return b""
+
+    def _remember(self, caller: Caller, app: str, uris: list[str]) -> None:
+        handed = self._handed.use(caller) or self._handed.put(caller, Recent(MAX_HANDED))
         for uri in uris:
-            if 0 < len(uri) <= MAX_URI:
-                handed = self._handed.use(caller)
-                (self._handed.put(caller, Recent(MAX_HANDED)) if handed is None else handed).put(uri, app)
+            handed.put(uri, app)
+
+
+def linked_uris(result: Fields) -> list[str]:
+    blocks: Raw | None = result.get("content") or result.get("messages") or result.get("contents")
+    uris = []
+    if blocks is not None and _MENTIONS_URI(blocks):
+        for block in peek(blocks, list[Raw], []):
+            outer = peek(block, _Block, _Block())
+            inner = outer.content or outer
+            uris.append(inner.uri or (inner.resource.uri if inner.resource else ""))
+    if "_meta" in result and _MENTIONS_URI(result["_meta"]) and (ui := peek(result["_meta"], _Meta, _Meta()).ui):
+        uris.append(ui.resource_uri)
+    return uris and [uri for uri in uris if 0 < len(uri) <= MAX_URI][-MAX_HANDED:]
 
 
 def unknown(kind: Kind, name: str, table: Table, hidden_in: str = "") -> Fault:

@@ -12,22 +12,26 @@ TASK_TYPE = Raw(b'"task"')
 
 
 class TaskIds:
-    def __init__(self, seal: Seal) -> None:
+    def __init__(self, seal: Seal, node: str) -> None:
+        self._node = node
         self._seal = seal
 
     def route(self, call: Call, task_id: str) -> Route:
         """Its `name` is the tool that made the task, so that what forbids the tool forbids its tasks."""
-        opened = self._seal.open(task_id, tuple[str, str, str, str], _holder(call))
+        opened = self._seal.open(task_id, tuple[str, str, str, str, str], _holder(call))
         if opened is None or not call.scope.allows(Route(opened[0], opened[1], opened[2], True)):
             raise Unknown(Code.INVALID_PARAMS, "Unknown task")
-        return Route(opened[0], opened[1], opened[3], tool=opened[2])
+        return Route(opened[0], opened[1], opened[3], tool=opened[2], node=opened[4])
 
     def sealed(self, call: Call, route: Route, fields: Fields) -> Fields:
         """`fields`, with each place that can hold a task's id rewritten."""
         fields = dict(fields)
         if own_id := peek(fields.get("taskId"), str, ""):
             fields["taskId"] = raw(
-                self._seal.close((route.app, route.name, route.tool or route.own_name, own_id), _holder(call))
+                self._seal.close(
+                    (route.app, route.name, route.tool or route.own_name, own_id, route.node or self._node),
+                    _holder(call),
+                )
             )
         for outer, inner in (("task", None), ("_meta", RELATED_TASK_KEY)):
             if nested := members(fields.get(outer)):

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from gateway.protocol.calls import Call, Caller, Outcome
-from gateway.protocol.faults import Code, Fault
+from gateway.protocol.faults import Code, Fault, Refusal
 from gateway.protocol.jsonrpc import encode, peek, raw
 from gateway.protocol.seal import Seal
 from gateway.runtime.recent import Recent
@@ -18,6 +18,7 @@ MAX_OPEN = 1000  # for each caller
 
 
 class Ticket(Struct, array_like=True):
+    node: str
     app: str
     round: int
     nonce: str
@@ -40,7 +41,8 @@ def binding(call: Call) -> list[str]:
 
 
 class Tickets:
-    def __init__(self, seal: Seal, lifetime: float) -> None:
+    def __init__(self, seal: Seal, node: str, lifetime: float) -> None:
+        self._node = node
         self._seal = seal
         self._lifetime = lifetime
         self._open: Recent[Caller, Recent[str, float]] = Recent(10_000)
@@ -49,16 +51,27 @@ class Tickets:
         number = previous.round + 1 if previous else 1
         if number > MAX_ROUNDS:
             raise Fault(Code.INTERNAL, f"{app} asked for input more than {MAX_ROUNDS} times in one call")
-        ticket = Ticket(app, number, secrets.token_hex(8), peek(outcome.fields.get("requestState"), str, None))
+        ticket = Ticket(
+            self._node, app, number, secrets.token_hex(8), peek(outcome.fields.get("requestState"), str, None)
+        )
         own = self._open.use(call.caller)
         if own is None:
             own = self._open.put(call.caller, Recent(MAX_OPEN))
         own.put(ticket.nonce, monotonic() + self._lifetime)
         return Outcome(outcome.fields | {"requestState": raw(self._seal.close(ticket, binding(call)))})
 
-    def redeem(self, call: Call, state: Raw) -> Ticket:
+    def read(self, call: Call, state: Raw) -> Ticket:
         ticket = self._seal.open(peek(state, str, ""), Ticket, binding(call))
-        own = self._open.get(call.caller)
-        if ticket is None or own is None or own.pop(ticket.nonce, 0) < monotonic():
-            raise Fault(Code.INVALID_PARAMS, "requestState is not valid for this request, has expired, or was used")
+        if ticket is None:
+            raise _void()
         return ticket
+
+    def redeem(self, call: Call, ticket: Ticket) -> None:
+        """Only the node that issued a ticket can."""
+        own = self._open.get(call.caller)
+        if own is None or own.pop(ticket.nonce, 0) < monotonic():
+            raise _void()
+
+
+def _void() -> Fault:
+    return Refusal(Code.INVALID_PARAMS, "requestState is not valid for this request, has expired, or was used")

@@ -3,11 +3,12 @@
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+import msgspec
 from msgspec import Raw
 
 from gateway.federation.listing import Listing
 from gateway.federation.templates import Template
-from gateway.protocol.calls import Route, Scope
+from gateway.protocol.calls import EVERYTHING, Route, Scope
 from gateway.protocol.jsonrpc import raw
 
 
@@ -72,6 +73,11 @@ class Union:
         return {app: tuple(routes) for app, routes in by_app.items()}
 
     @cached_property
+    def packed(self) -> bytes:
+        """The routes, for another node."""
+        return msgspec.msgpack.encode([(app, self.owned.get(app, ())) for app in sorted(self.heard)])
+
+    @cached_property
     def ui_owners(self) -> dict[str, str]:
         return {route.ui: route.app for route in reversed(self.routes.values()) if route.ui}
 
@@ -80,6 +86,12 @@ class Union:
         """The most specific first, and then in the fleet's order."""
         parsed = [(Template(name), route.app) for name, route in self.routes.items()]
         return sorted(parsed, key=lambda pair: -pair[0].specificity)
+
+
+@lru_cache(maxsize=64)
+def unpacked(packed: bytes) -> Union:
+    owned = msgspec.msgpack.decode(packed, type=list[tuple[str, tuple[Route, ...]]])
+    return Union(tuple(Part(app, None, routes) for app, routes in owned), EVERYTHING)
 
 
 @lru_cache(maxsize=8)

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from gateway.config.schema import App, Config
 from gateway.links.channel import Exchange
+from gateway.links.parent import Parent
 from gateway.links.parked import Parked
 from gateway.protocol import headers
 from gateway.protocol.calls import NO_CAPABILITIES, Call, Change, Fields
@@ -36,6 +37,9 @@ class Door:
     secret: Callable[[str], bytes]
     variables: Callable[[str], dict[str, str]]  # what an app that it starts is told of the door
     sole_client: Raw | None = None  # under `fleetdoor stdio`, the capabilities of the one client
+    parent: Parent | None = None  # in a worker
+    state_changed: Callable[[str], None] | None = None  # in a parent, to tell its workers
+    in_use_elsewhere: Callable[[str], Awaitable[bool]] | None = None  # in a parent, to ask them
 
 
 class Hop:

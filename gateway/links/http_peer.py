@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ from gateway.links.streams import SseChannel, request_target
 from gateway.protocol import headers, names
 from gateway.protocol.calls import NOBODY, Call, Caller, Handler, Outcome
 from gateway.protocol.faults import Code, Fault, Outage, Reason
+from gateway.protocol.jsonrpc import encode
 from gateway.runtime.recent import Recent
 from gateway.supervisor.children import Child, StartFailed
 from gateway.wire.http1 import Http1
@@ -40,7 +42,7 @@ class HttpPeer:
     def __init__(self, hop: Hop) -> None:
         self._hop = hop
         app = hop.app
-        self._socket = app.socket or (hop.door.nursery.socket_path() if app.run else "")
+        self._socket = app.socket or (hop.door.nursery.socket_path(encode((hop.name, app))) if app.run else "")
         if self._socket:
             self.transport: Transport = Pool(self._socket, Zap if app.wire == "zap" else Http1)
             host, target = "localhost:80", b"/sse" if app.type == "sse" else b"/mcp"  # the Python SDK wants a port
@@ -51,7 +53,8 @@ class HttpPeer:
         lines = b"".join(headers.line(name.encode(), value.strip().encode()) for name, value in fixed.values())
         self._channel = HttpChannel(self.transport, target, lines)
         self._modern = Modern(self._channel, hop).request
-        self._legacy = self._in_session
+        parent = hop.door.parent  # a session has state, so workers share the one that their parent holds
+        self._legacy: Handler = self._in_session if parent is None else partial(parent, hop.name)
         self._era: Handler | None = None
         self._sessions: Recent[tuple[Caller, bytes, bytes], Legacy] = Recent(
             hop.config.server.max_sessions, lambda legacy: legacy.session.close()

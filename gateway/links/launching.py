@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from gateway.links.hop import Hop
+from gateway.links.parent import ParentsKeeper
 from gateway.protocol.events import DOOR, Category, event
 from gateway.protocol.faults import Outage, Reason
 from gateway.runtime.log import log
@@ -34,6 +35,8 @@ def launch_of(hop: Hop, socket: str = "") -> Launch:
 
 def keeper_of(hop: Hop, start: Start[T], *, shared: bool = True) -> Keeper[T]:
     """A process that is not the app's shared one serves one caller, and is not restarted."""
+    if hop.door.parent is not None:
+        return ParentsKeeper(hop.name, hop.door.parent)
 
     def changed(state: State, detail: str) -> None:
         if state is not State.STARTING:
@@ -42,6 +45,8 @@ def keeper_of(hop: Hop, start: Start[T], *, shared: bool = True) -> Keeper[T]:
             hop.door.recorder.note(event(DOOR, Category.SYSTEM_EVENT, action, hop.name, outcome))
         if not shared:
             return
+        if hop.door.state_changed is not None:
+            hop.door.state_changed(hop.name)
         if state is State.DOWN:
             log.warning("app down", app=hop.name, error=hop.redact(detail))
         else:

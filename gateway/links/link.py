@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
-from time import monotonic
+from time import monotonic, time
 from typing import Any, Protocol
 
 from msgspec import Raw
@@ -13,13 +13,14 @@ from gateway.config.schema import Config
 from gateway.links import pages
 from gateway.links.hop import Door, Hop
 from gateway.links.http_peer import HttpPeer
+from gateway.links.parent import WATCH, ParentsProcess
 from gateway.links.stdio_peer import StdioPeer
+from gateway.links.watch import watch
 from gateway.protocol import names
-from gateway.protocol.calls import NOBODY, Call, Fields, Handler, Outcome
+from gateway.protocol.calls import NOBODY, Call, Handler, Outcome
 from gateway.protocol.faults import AppError, Code, Fault, Outage, Reason
-from gateway.protocol.jsonrpc import fields_of
 from gateway.protocol.names import LISTEN, LISTS, Kind
-from gateway.runtime.chores import Backoff, Chores
+from gateway.runtime.chores import Chores
 from gateway.runtime.sweep import Deadline
 from gateway.supervisor.keeper import Keeper, State
 
@@ -72,6 +73,8 @@ class Link:
             from gateway.links.rest import RestPeer  # most fleets have none
 
             self._peer = RestPeer(hop)
+        elif hop.app.command and door.parent is not None:
+            self._peer = ParentsProcess(name, door.parent, interactive=hop.app.interactive)
         else:
             self._peer = StdioPeer(hop) if hop.app.command else HttpPeer(hop)
         self.keeper = self._peer.keeper
@@ -81,6 +84,7 @@ class Link:
 
             self._credentials = AppCredentials(name, config, door.secret("oauth"))
         self.in_flight = 0
+        self.failure: tuple[float, str, str] | None = None  # the latest: its time, reason and message
         self._listening = 0
         self._used = monotonic()
 
@@ -89,6 +93,8 @@ class Link:
         return self.hop.instructions
 
     def start(self) -> None:
+        if self.hop.door.parent is not None:
+            return
         if self.keeper is not None and self.hop.app.idle_timeout is not None:
             self._chores.start(self._rest_when_idle(self.keeper, self.hop.app.idle_timeout))
         if not self.hop.app.lazy:
@@ -96,16 +102,25 @@ class Link:
                 self.keeper.launch()
             self._chores.start(self._greet())
 
+    async def wake(self, call: Call) -> None:
+        await self._peer.reach(call)
+        self._used = monotonic()
+
     @property
     def is_busy(self) -> bool:
         return bool(self.in_flight or self.hop.parked)
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self.is_busy or self._listening) and self._used + (self.hop.app.idle_timeout or 0) <= monotonic()
+
     async def _rest_when_idle(self, keeper: Keeper[Any], timeout: float) -> None:
+        in_use_elsewhere = self.hop.door.in_use_elsewhere
         while True:
-            await asyncio.sleep(max(self._used + timeout - monotonic(), 0.05))
-            if self.is_busy or self._listening or keeper.state in (State.IDLE, State.STARTING):
+            await asyncio.sleep(min(timeout / 4, 5))
+            if keeper.state in (State.IDLE, State.STARTING):
                 self._used = monotonic()
-            elif self._used + timeout <= monotonic():
+            elif self.is_idle and not (in_use_elsewhere and await in_use_elsewhere(self.name)) and self.is_idle:
                 await keeper.stop()
 
     async def _greet(self) -> None:
@@ -116,7 +131,7 @@ class Link:
         seconds = app.list_timeout if kind or call.method == names.DISCOVER else app.call_timeout
         self.in_flight += 1
         try:
-            if "requestState" in call.params and self.hop.parked.holds(call):
+            if "requestState" in call.params and self.hop.door.parent is None and self.hop.parked.holds(call):
                 ask: Handler = self.hop.parked.resume
             else:
                 ask = self._peer.ready or await self._peer.reach(call)
@@ -130,17 +145,24 @@ class Link:
                     return await pages.drain(ask, call, kind, outcome)
                 return outcome
         except TimeoutError:
-            raise Outage(Reason.TIMEOUT, f"did not answer within {seconds:g} s", delivered=call.delivered) from None
+            late = Outage(Reason.TIMEOUT, f"did not answer within {seconds:g} s", delivered=call.delivered)
+            raise self._reported(late, call) from None
         except Fault as fault:
-            if kind and self._has_none(kind, fault):
+            if kind and not fault.judged and self._has_none(kind, fault):
                 return Outcome({kind.field: Raw(b"[]")})
             if kind or isinstance(fault, Outage):
-                fault.message = self.hop.redact(fault.message)[:500]
+                self._reported(fault, call)
             raise
         finally:
             self.in_flight -= 1
             if app.idle_timeout is not None and call.caller is not NOBODY:
                 self._used = monotonic()
+
+    def _reported(self, fault: Fault, call: Call) -> Fault:
+        fault.message, fault.judged = self.hop.redact(fault.message)[:500], True
+        if call.caller is not NOBODY and call.method != LISTEN:
+            self.failure = time(), (fault.reason if isinstance(fault, Outage) else Reason.ERROR).value, fault.message
+        return fault
 
     async def _subscribe(self, ask: Handler, call: Call) -> Outcome:
         """It has no deadline, and is not counted among the calls in flight."""
@@ -185,45 +207,12 @@ class Link:
         return self._watch_placed
 
     async def _watch(self, placed: asyncio.Event) -> None:
-        hop, backoff, was_up = self.hop, Backoff(0.1, 5), None
-
-        def acknowledged(method: str, params: Fields) -> None:
-            if method == names.ACKNOWLEDGED:
-                if placed.is_set():  # changes may have been missed meanwhile
-                    hop.announce()
-                placed.set()
-
-        while True:
-            began, watchable, is_up = monotonic(), False, False
-            if self.keeper is None or self.keeper.state is State.UP:
-                watchable = True
-                with suppress(Fault):
-                    await self._greet()
-                    is_up = True
-                if was_up not in (None, is_up):
-                    hop.announce()
-                was_up = is_up
-            if is_up:
-                watchable = await self._listen(acknowledged)
+        if self.hop.door.parent is None:
+            await watch(self.hop, self.request, lambda: self.keeper is None or self.keeper.state is State.UP, placed)
+        else:
+            with suppress(Fault):
+                await self.hop.door.parent(self.name, Call(WATCH, NOBODY))
             placed.set()
-            if not watchable:
-                hop.greeted.clear()
-                await hop.greeted.wait()  # until the app is met anew
-            elif monotonic() - began > 5:
-                backoff.reset()
-            await backoff.pause()
-
-    async def _listen(self, notify: Any) -> bool:
-        """Returns when the app's stream of changes ends. False if it has none."""
-        kinds = {kind.capability for kind in LISTS.values() if self.hop.offers(kind.capability, "listChanged")}
-        if not kinds:
-            return False
-        wanted = fields_of(notifications={f"{kind}ListChanged": True for kind in sorted(kinds)})
-        try:
-            await self.request(Call(LISTEN, NOBODY, wanted, notify=notify))
-        except Fault as fault:
-            return isinstance(fault, Outage) and not 200 <= fault.app_status < 500
-        return True
 
     async def close(self) -> None:
         await self._chores.close()

@@ -44,7 +44,7 @@ async def _start(hop: Hop, capabilities: bytes, stack: AsyncExitStack, *, probe:
         except Fault as fault:
             exited = isinstance(fault, Outage) and fault.reason is Reason.EXITED
             if not (probe and exited):
-                raise StartFailed(fault.message if exited else f"refused the handshake: {fault.message}") from None
+                raise StartFailed(await child.exit() if exited else f"refused the handshake: {fault.message}") from None
         else:
             if isinstance(adapter, Modern):
                 channel.strays = adapter.hear_stray

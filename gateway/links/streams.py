@@ -58,6 +58,9 @@ class SharedStream(ABC):
         pass
 
     def receive(self, data: bytes) -> None:
+        if data[:1] != b"{" and data.lstrip()[:1] != b"{":
+            self._noise(data)
+            return
         try:
             message = jsonrpc.decode_from_app(data)
         except UNREADABLE:

@@ -1,6 +1,6 @@
 """The values that pass between stages."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Raw, Struct
@@ -64,6 +64,7 @@ class Route(Struct, frozen=True, eq=False):
     needs_task: bool = False
     ui: str = ""
     tool: str = ""  # of a task, whose id is the `own_name`: the app's own name for the tool that made it
+    node: str = ""  # of a task: the replica or worker that saw it made
 
 
 class Scope:
@@ -98,7 +99,7 @@ class Call(Struct):
     meta: Fields = {}  # the caller's own keys
     name: str = ""  # the parameter that `NAMED_BY` names, decoded
     view: str = ""
-    headers: Mapping[bytes, bytes] = {}
+    headers: dict[bytes, bytes] = {}
     via: tuple[str, ...] = ()  # the doors that it has passed
     credential: Credential = TRUSTED_CHANNEL
     capabilities: Raw = NO_CAPABILITIES
@@ -111,6 +112,7 @@ class Call(Struct):
     route: Route | None = None  # set by the federation
     authorization: bytes = b""  # header lines that vouch for this call toward its app, set by the link
     delivered: bool = False  # set by the link
+    app: str = ""  # when set, the name must be this app's
 
 
 class Outcome(Struct):

@@ -47,6 +47,7 @@ class Fault(Exception):
     """A request ended in an error."""
 
     app_status = 0  # the HTTP status that an app gave, if this is its doing
+    judged = False  # whether a link has already found that this is a failure, and not an empty list
 
     def __init__(
         self, kind: Code, message: str, data: object = None, headers: tuple[tuple[bytes, bytes], ...] = ()

@@ -5,6 +5,7 @@ Toward apps, headers travel as one block of `Name: value\\r\\n` lines, which eve
 
 import base64
 import re
+import secrets
 from collections.abc import Iterator, Mapping
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
@@ -18,6 +19,7 @@ from gateway.protocol.jsonrpc import decode_text, members
 
 TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 VIA = b"fleetdoor-via"
+REQUEST_ID = b"x-request-id"
 
 IDENTITY_HEADERS = frozenset(
     {"x-org-id", "x-project-id", "x-acted-by", "x-user-id", "x-user-roles", "x-user-name", "x-user-email"}
@@ -30,6 +32,7 @@ HOP_HEADERS = frozenset(
     | {"keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "last-event-id", VIA.decode()}
 )
 
+_SOUND_ID = re.compile(rb"[\w.:/+=-]{1,100}")
 _PLAIN = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
 _WRAPPED = re.compile(rb"=\?base64\?(.*)\?=")
 _PRINTABLE = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in "%,")
@@ -110,3 +113,10 @@ def identity_lines(caller: Caller) -> bytes:
         for name, parts in values.items()
         if any(parts)
     )
+
+
+def id_for_logs(headers: dict[bytes, bytes]) -> str:
+    """The client's own, or a new one. The response carries it once it is in the request's headers."""
+    if not _SOUND_ID.fullmatch(headers.get(REQUEST_ID, b"")):
+        headers[REQUEST_ID] = secrets.token_hex(8).encode()
+    return headers[REQUEST_ID].decode()

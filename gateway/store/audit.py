@@ -70,6 +70,11 @@ class AuditLog:
     def _masked(self, seq: int, state: bytes) -> bytes:
         return bytes(a ^ b for a, b in zip(state, self._after(b"mask", seq), strict=False))
 
+    @property
+    def name(self) -> str:
+        """Tells this chain from those with other secrets."""
+        return self._after(b"name", 0)[:8].hex()
+
     def begin(self) -> None:
         first = self._after(b"begin", 0)
         self._database.insert("chain", [("head", 0, first), ("base", 0, self._masked(0, first))])
@@ -109,7 +114,7 @@ class AuditLog:
                 raise BrokenChain(f"event {seq} was changed, or events before it were removed")
         return seq, state
 
-    def _rows_after(self, seq: int) -> list[Row]:
+    def rows_after(self, seq: int) -> list[Row]:
         return self._database.query(
             f"SELECT {_COLUMNS}, mac FROM audit WHERE seq > ? ORDER BY seq LIMIT {_BATCH}", [seq]
         )
@@ -121,7 +126,7 @@ class AuditLog:
             if early := self._database.query("SELECT seq FROM audit WHERE seq <= ? LIMIT 1", [base]):
                 raise BrokenChain(f"event {early[0][0]} was added before the chain's start")
             seq = base
-            while rows := self._rows_after(seq):
+            while rows := self.rows_after(seq):
                 seq, state = self._follow(seq, state, rows)
             if (seq, state) != self._end("head"):
                 raise BrokenChain(f"events after {seq} were removed")
@@ -131,7 +136,7 @@ class AuditLog:
         """Drops a batch of the oldest events, and says how many. Raises `BrokenChain` rather than drop evidence."""
         with self._database.writing():
             seq, state = self._end("base")
-            rows = self._rows_after(seq)
+            rows = self.rows_after(seq)
             old = rows[: next((index for index, row in enumerate(rows) if not _is_before(row, before)), len(rows))]
             if old:
                 seq, state = self._follow(seq, state, old)

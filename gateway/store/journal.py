@@ -2,14 +2,16 @@
 
 import asyncio
 from collections import Counter
+from contextlib import suppress
 from time import time
 
+from gateway.config.schema import Audit
 from gateway.protocol.events import DOOR, Category, Event, event
 from gateway.protocol.faults import Code, Fault
 from gateway.runtime.chores import Backoff, Chores
 from gateway.runtime.log import log
 from gateway.store.audit import BrokenChain
-from gateway.store.database import StoreError
+from gateway.store.database import PATIENCE, StoreError
 from gateway.store.state import State
 
 MAX_UNWRITTEN = 100_000
@@ -30,7 +32,9 @@ class NoJournal:
 
 
 class Journal:
-    def __init__(self, state: State, retention_days: float | None) -> None:
+    def __init__(self, state: State, settings: Audit, *, leads: bool) -> None:
+        """Of a door's workers and their parent, one `leads`: it records the start and stop, and prunes."""
+        self._leads = leads
         self._state = state
         self._loop = asyncio.get_running_loop()
         self._events: list[Event] = []
@@ -39,9 +43,10 @@ class Journal:
         self._wake: asyncio.Future[None] | None = None
         self._chores = Chores()
         self._chores.start(self._commit_groups())
-        self._chores.start(self._each_minute(retention_days))
+        self._chores.start(self._each_minute(settings.retention_days if leads else None))
         self.broken = False
-        self.note(event(DOOR, Category.SYSTEM_EVENT, "door_start", ""))
+        if leads:
+            self.note(event(DOOR, Category.SYSTEM_EVENT, "door_start", ""))
 
     def note(self, event: Event) -> None:
         if len(self._events) < MAX_UNWRITTEN:
@@ -126,6 +131,12 @@ class Journal:
 
     async def close(self) -> None:
         self._note_tallies()
-        last = self.write(event(DOOR, Category.SYSTEM_EVENT, "door_stop", ""))
-        await asyncio.gather(last, return_exceptions=True)
+        if self._leads:
+            self.note(event(DOOR, Category.SYSTEM_EVENT, "door_stop", ""))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(PATIENCE):
+                while self._events or self._wake is None:
+                    await asyncio.sleep(0.005)
+        if self._events:
+            log.error("audit events were lost: the log could not be written", events=len(self._events))
         await self._chores.close()

@@ -73,6 +73,20 @@ class Keys:
             self._database.query(sql, [time_ns() // 1000, name])
             self._changed("key_revoke", name)
 
+    def adopt(self, keys: list[Key]) -> int:
+        """Adds those that are new, within a transaction that is already open."""
+        own = self.all()
+        hashes = {key.hash for key in own}
+        new = [key for key in keys if key.hash not in hashes]
+        active = {key.name for key in own if key.state == "active"}
+        for key in new:
+            if key.state == "active" and key.name in active:
+                raise CommandError(f"both databases have an active key named {key.name}; revoke one of them first")
+        if new:
+            self._database.insert("keys", new)
+            self._changed("key_import", f"{len(new)} keys")
+        return len(new)
+
     def _changed(self, action: str, target: str) -> None:
         self._database.query("UPDATE counters SET value = value + 1 WHERE name = 'keys'")
         if self._audit is not None:

@@ -11,7 +11,11 @@ from gateway.config.schema import ConfigError
 
 
 class Secret:
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, shared: str = "") -> None:
+        """`shared` is the secret of a cluster, which takes the place of this machine's."""
+        self._value = shared.strip().encode()
+        if shared:
+            return
         path = state_dir / "secret"
         try:
             state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Child processes, each in a process group of its own."""
 
 import asyncio
+import hashlib
 import itertools
 import os
 import secrets
@@ -12,8 +13,8 @@ import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from time import monotonic
 from typing import cast
 
 from gateway.runtime.chores import first_of
@@ -25,10 +26,11 @@ INHERITED = frozenset(
     | {"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"}
     | {"SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"}
 )
-_LONGEST_SOCKET_DIRECTORY = 60  # a socket's whole path must fit in 103 bytes on macOS
+_LONGEST_SOCKET_DIRECTORY = 50  # a socket's whole path must fit in 103 bytes on macOS
 _EXIT_ON_EOF = 0.5
 _EXIT_ON_TERM = 3.0
 _LONGEST_TURN = 10.0
+_LONG_READ = 0.002
 
 
 class StartFailed(Exception):
@@ -58,7 +60,12 @@ class Child(asyncio.SubprocessProtocol):
         self.pid = self._process.get_pid()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
+        began = monotonic()
         (self._stdout if fd == 1 else self._errors.feed)(data)
+        if (spent := monotonic() - began) > _LONG_READ:  # a flood of output may have half of the door's time at most
+            pipe = cast(asyncio.ReadTransport, self._process.get_pipe_transport(fd))
+            pipe.pause_reading()
+            self._dead.get_loop().call_later(spent, _resume, pipe)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 2:
@@ -97,23 +104,37 @@ class Child(asyncio.SubprocessProtocol):
         self._process.close()
 
 
+def _resume(pipe: asyncio.ReadTransport) -> None:
+    if not pipe.is_closing():
+        pipe.resume_reading()
+
+
 class Nursery:
     """What all children share: the socket directory, the reaper, and the bound on starts at once."""
 
-    def __init__(self, max_starts: int) -> None:
+    def __init__(self, max_starts: int, directory: str = "") -> None:
+        """A worker starts nothing, and is given its parent's `directory`."""
+        self._directory = directory
         self._turns = asyncio.Semaphore(max_starts)
         self._mark = secrets.token_hex(8)
         self._numbers = itertools.count(1)
         self._reaper: subprocess.Popen[bytes] | None = None
 
-    @cached_property
-    def _directory(self) -> str:
-        parent = tempfile.gettempdir()
-        return tempfile.mkdtemp(prefix="fleetdoor-", dir=parent if len(parent) < _LONGEST_SOCKET_DIRECTORY else "/tmp")
+    @property
+    def directory(self) -> str:
+        if not self._directory:
+            parent = tempfile.gettempdir()
+            parent = parent if len(os.fsencode(parent)) < _LONGEST_SOCKET_DIRECTORY else "/tmp"
+            self._directory = tempfile.mkdtemp(prefix="fleetdoor-", dir=parent)
+            argv = [sys.executable, "-I", "-S", reaper.__file__, self._mark, self._directory]
+            self._reaper = subprocess.Popen(
+                argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0, start_new_session=True, env={}
+            )
+        return self._directory
 
-    def socket_path(self) -> str:
-        self._tell_reaper("")
-        return f"{self._directory}/{next(self._numbers)}.sock"
+    def socket_path(self, identity: bytes) -> str:
+        """The same in the parent and in each worker."""
+        return f"{self.directory}/{hashlib.sha256(identity).hexdigest()[:12]}.sock"
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -143,12 +164,12 @@ class Nursery:
         mark = f"{self._mark}.{next(self._numbers)}."
         env = {name: os.environ[name] for name in INHERITED & os.environ.keys()} | launch.env | {reaper.MARK: mark}
         command, *arguments = launch.argv
-        if not launch.cwd.is_dir():
-            raise StartFailed(f"cannot run {command}: its directory {launch.cwd} does not exist")
-        program = shutil.which(launch.cwd / command if "/" in command else command, path=env.get("PATH"))
-        if program is None:
-            raise StartFailed(f"cannot run {command}: no such command, or it is not executable")
         try:
+            if not launch.cwd.is_dir():
+                raise StartFailed(f"cannot run {command}: its directory {launch.cwd} does not exist")
+            program = shutil.which(launch.cwd / command if "/" in command else command, path=env.get("PATH"))
+            if program is None:
+                raise StartFailed(f"cannot run {command}: no such command, or it is not executable")
             _, child = await asyncio.get_running_loop().subprocess_exec(
                 lambda: Child(output, stdout, mark),
                 program,
@@ -167,12 +188,7 @@ class Nursery:
             self._tell_reaper(f"-{child.pid}\n")
 
     def _tell_reaper(self, order: str) -> None:
-        if self._reaper is None:
-            argv = [sys.executable, "-I", "-S", reaper.__file__, self._mark, self._directory]
-            self._reaper = subprocess.Popen(
-                argv, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0, start_new_session=True, env={}
-            )
-        if self._reaper.stdin is not None:
+        if self.directory and self._reaper is not None and self._reaper.stdin is not None:
             with suppress(BrokenPipeError):
                 self._reaper.stdin.write(order.encode())
 

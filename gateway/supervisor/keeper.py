@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Generic, TypeVar
 
 from gateway.runtime.chores import Backoff, Chores
+from gateway.runtime.log import log
 from gateway.supervisor.children import Child, Nursery, StartFailed
 
 T = TypeVar("T")
@@ -47,6 +48,7 @@ class Keeper(Generic[T]):
         self._settled = asyncio.Event()
         self.state = State.IDLE
         self.detail = ""
+        self.restarts = 0
         self.contact: T | None = None
 
     def launch(self) -> None:
@@ -84,12 +86,16 @@ class Keeper(Generic[T]):
                     detail = str(error)
                 except TimeoutError:
                     detail = f"did not start within {self._start_timeout:g} s"
+                except Exception:
+                    log.exception("a start failed unexpectedly")
+                    detail = "could not be started; the door's log has the cause"
                 finally:
                     self.contact = None
                 self._become(State.DOWN, detail)
             if not self._restart:
                 return
             await backoff.pause()
+            self.restarts += 1
 
     def _become(self, state: State, detail: str) -> None:
         news = (state, detail) != (self.state, self.detail)

@@ -19,8 +19,6 @@ const provider = new Provider(issuer, {
     { client_id: "door", client_secret: secret, grant_types: ["client_credentials"], response_types: [] },
   ],
   extraTokenClaims: () => ({ realm: { groups: ["engineers", "admin"] }, tenant: "acme" }),
-  // A client that names no scope gets the one that there is.
-  extraParams: { scope: (context) => void (context.oidc.params.scope ||= "read") },
   features: {
     clientCredentials: { enabled: true },
     registration: { enabled: true },

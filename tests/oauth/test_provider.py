@@ -54,7 +54,7 @@ async def test_the_official_client_signs_in_by_itself(issuer_url, app, door_for)
         "client_id": CLIENT_ID,
         "client_secret": CLIENT_SECRET,
     }
-    oidc = {"issuer": issuer_url, "audience": f"http://{listen}/v1/mcp"} | CLAIMS
+    oidc = {"issuer": issuer_url, "audience": f"http://{listen}/v1/mcp", "scopes": ["read"]} | CLAIMS
     apps = {"remote": {"url": app.url, "oauth": oauth, "identity": True}}
     door = door_for(apps, server={"listen": listen}, auth={"mode": "oidc", "oidc": oidc})
     visits = []

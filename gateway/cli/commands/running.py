@@ -16,6 +16,7 @@ commands = typer.Typer()
 def serve(
     config: ConfigFile = None,
     listen: Annotated[str | None, typer.Option(metavar="ADDR", help="HOST:PORT or unix:PATH")] = None,
+    workers: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Processes that serve clients.")] = 1,
     demo: Annotated[bool, typer.Option("--demo", help="Serve the demo fleet.")] = False,
 ) -> None:
     """Run the door."""
@@ -29,7 +30,7 @@ def serve(
     loaded = read()
     from gateway.cli import serving
 
-    serving.serve(loaded, read)
+    serving.serve(loaded, read, workers)
 
 
 @commands.command()

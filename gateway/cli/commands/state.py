@@ -13,6 +13,14 @@ commands.add_typer(keys, name="keys")
 commands.add_typer(audit, name="audit")
 
 
+@commands.command()
+def migrate(config: ConfigOption = None) -> None:
+    """Move this machine's keys and audit log from SQLite into the cluster's PostgreSQL."""
+    from gateway.cli import keeping
+
+    keeping.migrate(config)
+
+
 @keys.command("create")
 def create_key(
     name: str,

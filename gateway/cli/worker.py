@@ -1,0 +1,63 @@
+"""One worker of `fleetdoor serve --workers N`. It ends with its parent."""
+
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+import msgspec
+
+from gateway import CommandError
+from gateway.cli import workers
+from gateway.cli.running import Running, Stop, join_cluster, run
+from gateway.cli.terminal import complain
+from gateway.cluster.hub import Spoke
+from gateway.cluster.place import Place
+from gateway.guards.ledger import SharedLedger
+from gateway.runtime.bus import Gone, Note
+
+
+async def _work(node: str, parent: str, number: int, line: int, listener: int, shared: int) -> None:
+    stop = Stop()
+
+    def orphaned() -> None:
+        stop.asked.set()
+        stop.insisted = True
+
+    spoke = Spoke(node, parent, orphaned)
+    await spoke.connect(socket.socket(fileno=line))
+    bus = spoke.bus
+    briefing = msgspec.msgpack.decode(await bus.ask(parent, workers.BRIEFING, b""), type=workers.Briefing)
+    config = workers.unpack(briefing.config)
+    place = Place(node, SharedLedger(shared, briefing.processes, number), bus, parent, briefing.directory)
+    await join_cluster(config, place)
+    door = Running(config, briefing.address, place, stop)
+
+    async def reload(payload: bytes, note: Note | None = None) -> bytes:
+        door.gateway.reload(workers.unpack(payload))
+        return b""
+
+    async def first_starts() -> None:
+        with suppress(Gone):
+            await bus.ask(parent, workers.STARTED, b"")
+
+    try:
+        bus.serve(workers.RELOAD, reload)
+        door.has_started = door.chores.start(first_starts()).done
+        door.gateway.start()
+        door.serve_clients(socket.socket(fileno=listener))
+        await reload(await bus.ask(parent, workers.SERVING, node.encode()))
+        await stop.asked.wait()
+        await door.drain()
+    finally:
+        await door.close()
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the parent reloads, and passes the config on
+    try:
+        with suppress(Gone):
+            run(_work(sys.argv[1], sys.argv[2], *map(int, sys.argv[3:])))
+    except CommandError as error:
+        complain(str(error))
+        sys.exit(2)

@@ -1,0 +1,131 @@
+"""A call that another node must serve: the one with the app's process, or with the call that waits for an answer."""
+
+from collections.abc import Awaitable, Callable
+
+import msgspec
+from msgspec import Raw, Struct
+
+from gateway.protocol.calls import NOBODY, Call, Caller, Credential, Fields, Outcome, Route
+from gateway.protocol.faults import AppError, Code, Fault, Outage, Reason, Refusal, Unknown
+from gateway.protocol.jsonrpc import decode_fields, encode
+from gateway.runtime.bus import Bus, Gone, Note
+
+Serve = Callable[[str, Call], Awaitable[Outcome]]
+
+_pack = msgspec.msgpack.Encoder().encode
+_NOT_PASSED = (b"authorization", b"cookie")
+_CLASSES = {kind.__name__: kind for kind in (Fault, AppError, Outage, Refusal, Unknown)}
+
+
+class _Call(Struct, array_like=True):
+    target: str
+    method: str
+    caller: Caller
+    params: bytes
+    meta: bytes
+    name: str
+    view: str
+    headers: dict[bytes, bytes]
+    via: tuple[str, ...]
+    credential: Credential
+    capabilities: bytes
+    listens: bool
+    wants_progress: bool
+    log_level: str | None
+    route: Route | None
+    authorization: bytes
+
+
+class _Fault(Struct, array_like=True):
+    type: str
+    kind: str
+    data: bytes
+    attributes: dict[str, str | int | bool]
+
+
+class _Reply(Struct, array_like=True):
+    fields: bytes = b""  # empty when the call failed
+    fault: _Fault | None = None
+
+
+_unpack_call = msgspec.msgpack.Decoder(_Call).decode
+_unpack_reply = msgspec.msgpack.Decoder(_Reply).decode
+_unpack_note = msgspec.msgpack.Decoder(tuple[str, bytes]).decode
+
+
+class Relay:
+    def __init__(self, bus: Bus, topic: str, serve: Serve | None) -> None:
+        self.node = bus.node
+        self._bus = bus
+        self._topic = topic
+        if serve is not None:
+            bus.serve(topic, lambda payload, note: _answer(serve, _unpack_call(payload), note))
+
+    async def call(self, node: str, target: str, call: Call) -> Outcome:
+        notify = call.notify
+
+        def hear(payload: bytes) -> None:
+            method, params = _unpack_note(payload)
+            if notify is not None:
+                notify(method, decode_fields(params))
+
+        headers = {name: value for name, value in call.headers.items() if name not in _NOT_PASSED}
+        sent = _Call(
+            *(target, call.method, call.caller, encode(call.params), encode(call.meta), call.name, call.view, headers),
+            *(call.via, call.credential, bytes(call.capabilities), notify is not None, call.wants_progress),
+            *(call.log_level, call.route, call.authorization),
+        )
+        call.delivered = True
+        try:
+            reply = _unpack_reply(await self._bus.ask(node, self._topic, _pack(sent), hear))
+        except Gone as gone:
+            raise Outage(
+                Reason.UNREACHABLE, "was reached through a part of the door that is gone", delivered=gone.reached
+            ) from None
+        fault = reply.fault and _rebuilt(reply.fault)
+        if fault and not reply.fields:
+            raise fault
+        return Outcome(decode_fields(reply.fields), fault if isinstance(fault, Outage) else None)
+
+
+async def _answer(serve: Serve, sent: _Call, note: Note) -> bytes:
+    def notify(method: str, params: Fields) -> None:
+        note(_pack((method, encode(params))))
+
+    call = Call(
+        sent.method,
+        NOBODY if sent.caller == NOBODY else sent.caller,
+        params=decode_fields(sent.params),
+        meta=decode_fields(sent.meta),
+        name=sent.name,
+        view=sent.view,
+        headers=sent.headers,
+        via=sent.via,
+        credential=sent.credential,
+        capabilities=Raw(sent.capabilities),
+        notify=notify if sent.listens else None,
+        wants_progress=sent.wants_progress,
+        log_level=sent.log_level,
+        route=sent.route,
+        authorization=sent.authorization,
+    )
+    try:
+        outcome = await serve(sent.target, call)
+    except Fault as fault:
+        return _pack(_Reply(fault=_flattened(fault)))
+    return _pack(_Reply(encode(outcome.fields), _flattened(outcome.outage) if outcome.outage else None))
+
+
+def _flattened(fault: Fault) -> _Fault:
+    known = next(kind.__name__ for kind in type(fault).__mro__ if kind.__name__ in _CLASSES)
+    plain = {name: value for name, value in vars(fault).items() if isinstance(value, str | int) and name != "data"}
+    return _Fault(known, fault.kind.name, encode(fault.data) if fault.data else b"", plain)
+
+
+def _rebuilt(sent: _Fault) -> Fault:
+    fault = Exception.__new__(_CLASSES[sent.type])
+    Fault.__init__(fault, Code[sent.kind], "", Raw(sent.data))
+    vars(fault).update(sent.attributes)
+    if isinstance(fault, Outage):
+        fault.reason = Reason(fault.reason)
+    return fault
