@@ -80,7 +80,7 @@ class Gateway:
         self.views: dict[str, str] = {}
         self._compose(config)
         self.handler = self.guarded(self.fleet.handle)
-        self.mcp = presented(self.handler, lambda: self.config.views)
+        self.mcp = presented(self.handler, lambda: self.config.views, lambda: self.config.apps)
 
     def guarded(self, handler: Handler) -> Handler:
         """A request meets these from the last to the first."""
