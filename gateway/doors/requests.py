@@ -96,6 +96,6 @@ def call_of(request: Request, visitor: Visitor) -> Call:
 
 def as_fault(error: Exception, visitor: Visitor) -> Fault:
     if isinstance(error, Fault):
-        return error
+        return error.caught()
     log.error("request failed", request_id=id_for_logs(visitor.headers), exc_info=error)
     return Fault(Code.INTERNAL, "the gateway failed on this request; its log has the cause")

@@ -185,7 +185,7 @@ class Fleet:
 
 def _report(call: Call, app: str, outage: Outage) -> Outcome:
     """A tool's outage is a result, so that the model reads it. Any other is an error."""
-    if outage.data:  # another node has reported it
+    if outage.caught().data:  # another node has reported it
         raise outage
     verdict = "The call may have run." if outage.delivered else "The call did not run."
     text = f"The app {app} is unavailable: {outage.message}. {verdict}"

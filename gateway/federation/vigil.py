@@ -48,7 +48,7 @@ class Vigil:
             self.troubled.pop(call.caller, None)
             self.troubled.pop(NOBODY, None)
             return
-        self.troubled.put(call.caller, _Trouble(call, outage.with_traceback(None), monotonic()))
+        self.troubled.put(call.caller, _Trouble(call, outage, monotonic()))
         if not self._probing:
             self._probing = True
             self._backoff.reset()
@@ -107,6 +107,7 @@ class Vigil:
 
 
 def as_outage(fault: Fault) -> Outage:
+    fault.caught()
     if isinstance(fault, Outage):
-        return fault.with_traceback(None)
+        return fault
     return Outage(Reason.ERROR, f"sent the error {fault.code}: {fault.message}")

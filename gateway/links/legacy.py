@@ -51,7 +51,7 @@ class Legacy:
         session.last_call.authorization = call.authorization
         if not session.is_open:
             await session.open(call)
-        generation = session.generation
+        generation, had_id = session.generation, session.has_id
         try:
             if call.method == names.DISCOVER:
                 return Outcome({})
@@ -61,18 +61,12 @@ class Legacy:
                 return await self._run_as_task(call)
             return await self._send(call)
         except Fault as fault:
-            if not self._is_forgotten(fault):
+            if not (had_id and _says_forgotten(fault)):
                 raise
             session.expire(generation)
             if retried:
                 raise
         return await self.request(call, retried=True)
-
-    def _is_forgotten(self, fault: Fault) -> bool:
-        """The specification says 404. Servers made from the TypeScript SDK's example say 400, without our id."""
-        if isinstance(fault, Outage):
-            return self.session.has_id and fault.app_status in (400, 404) and not fault.delivered
-        return self.session.has_id and fault.app_status == 404 and fault.kind is not Code.NO_METHOD
 
     async def _send(self, call: Call) -> Outcome:
         session = self.session
@@ -234,6 +228,13 @@ class Legacy:
             if updated == uri or updated.startswith(uri.rstrip("/") + "/"):  # it may be a part of the resource
                 for notify in subscribers:
                     notify(names.RESOURCE_UPDATED, params)
+
+
+def _says_forgotten(fault: Fault) -> bool:
+    """The specification says 404. Servers made from the TypeScript SDK's example say 400, without our id."""
+    if isinstance(fault, Outage):
+        return fault.app_status in (400, 404) and not fault.delivered
+    return fault.app_status == 404 and fault.kind is not Code.NO_METHOD
 
 
 def _id(question: Message) -> Id:

@@ -1,6 +1,7 @@
 """Errors, and the one table that gives each its JSON-RPC code and HTTP status."""
 
 from enum import Enum, StrEnum
+from typing import Self
 
 
 class Code(Enum):
@@ -59,6 +60,11 @@ class Fault(Exception):
         self.message = message
         self.data = data
         self.headers = headers
+
+    def caught(self) -> Self:
+        """For whoever keeps or ends it: its traceback would keep the request's body in a reference cycle."""
+        self.__context__ = None
+        return self.with_traceback(None)
 
 
 _BY_CODE = {
