@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from ipaddress import ip_network
 from urllib.parse import urlsplit
 
+from gateway.config import oauth_rules
 from gateway.config.address import parse_address
 from gateway.config.roles import roles_of, split
 from gateway.config.schema import App, Config, ConfigError
@@ -102,10 +103,7 @@ def check_door(config: Config) -> None:
         raise ConfigError(f'auth.mode: "none" would open every app to {address}; listen on loopback or a Unix socket')
     if (config.auth.mode == "oidc") != (config.auth.oidc is not None):
         raise ConfigError('auth.oidc: this table and auth.mode = "oidc" need each other')
-    if config.auth.oidc or any(app.oauth for app in config.apps.values()):
-        from gateway.oauth.rules import check
-
-        check(config)
+    oauth_rules.check(config)
     for key in ("allowed_ips", "trusted_proxies"):
         for block in getattr(server, key):
             try:

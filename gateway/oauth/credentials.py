@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from gateway.config.schema import Config
-from gateway.oauth.addresses import resource_of
+from gateway.config.urls import resource_of
 from gateway.oauth.grants import Direct, Stored
 from gateway.oauth.tokens import Token
 from gateway.oauth.vault import LoginNeeded, Vault

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from gateway.config.schema import App
-from gateway.oauth.addresses import address_of, is_secure, origin, resource_of
+from gateway.config.urls import address_of, is_secure, origin, resource_of
 from gateway.oauth.web import Web, unauthorized
 from gateway.protocol import names
 

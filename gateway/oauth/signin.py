@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from gateway import CommandError
 from gateway.config.schema import App, OAuth
-from gateway.oauth.addresses import address_of, is_secure, origin, resource_of
+from gateway.config.urls import address_of, is_secure, origin, resource_of
 from gateway.oauth.discovery import Issuer, find_issuer, find_resource
 from gateway.oauth.redirect import listening
 from gateway.oauth.tokens import Client, target

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from gateway.config.schema import OAuth
-from gateway.oauth.addresses import origin
+from gateway.config.urls import origin
 from gateway.oauth.web import Web, unauthorized
 from gateway.protocol.faults import Outage, Reason
 

@@ -17,7 +17,7 @@ from time import monotonic
 from msgspec import Struct
 
 from gateway.config.schema import Config
-from gateway.oauth.addresses import address_of
+from gateway.config.urls import address_of
 from gateway.oauth.tokens import Client, Token
 from gateway.oauth.web import TIMEOUT
 from gateway.protocol.faults import Outage, Reason

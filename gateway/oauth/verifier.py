@@ -11,9 +11,9 @@ from joserfc.errors import JoseError
 from joserfc.jwk import Key
 from msgspec import Meta, Struct
 
+from gateway.config.oauth_rules import ALGORITHMS
 from gateway.config.schema import Oidc
 from gateway.oauth.jwks import IssuerKeys
-from gateway.oauth.rules import ALGORITHMS
 from gateway.protocol.calls import Caller
 from gateway.protocol.faults import Code, Fault
 

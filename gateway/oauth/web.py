@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import httpx
 import msgspec
 
-from gateway.oauth.addresses import origin
+from gateway.config.urls import origin
 from gateway.protocol.faults import Outage, Reason
 from gateway.wire.https import new_client
 

@@ -6,9 +6,9 @@ import msgspec
 import pytest
 from msgspec.structs import asdict
 
+from gateway.config.oauth_rules import check
 from gateway.config.schema import App, Config, ConfigError, Settings
-from gateway.oauth.addresses import is_secure, resource_of
-from gateway.oauth.rules import check
+from gateway.config.urls import is_secure, resource_of
 from tests.door import ROOT
 
 ID, APP = "https://id.example.com", "https://app.example.com/mcp"
@@ -87,5 +87,5 @@ def test_an_app_is_named_by_its_canonical_url():
 
 
 def test_the_rules_import_no_heavy_library():
-    script = "import sys, gateway.oauth.rules; print({'httpx', 'joserfc', 'cryptography'} & {*sys.modules})"
+    script = "import sys, gateway.config.oauth_rules; print({'httpx', 'joserfc', 'cryptography'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "set()\n"
