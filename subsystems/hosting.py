@@ -7,9 +7,12 @@ The identity headers are believed because only the door's user can open the sock
 import logging
 import os
 import socket
-from collections.abc import Mapping, Set
+import threading
+from collections.abc import Callable, Mapping, Set
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 from typing import Annotated, Any, cast
 from urllib.parse import unquote
 
@@ -76,24 +79,33 @@ def _path_from_door(variable: str, meaning: str) -> Path:
 class Subsystem(MCPServer[Any]):
     """An MCP server for the door to run. `restricted` maps a tool's name to the roles that may see and call it."""
 
-    def __init__(self, name: str, *, instructions: str | None = None, restricted: Mapping[str, Set[str]] | None = None):
+    def __init__(
+        self,
+        name: str,
+        *,
+        instructions: str | None = None,
+        restricted: Mapping[str, Set[str]] | None = None,
+        lifespan: Callable[[MCPServer[Any]], AbstractAsyncContextManager[Any]] | None = None,
+    ):
         super().__init__(
             name,
             instructions=instructions,
+            lifespan=lifespan,
             log_level=None,
             cache_hints={"tools/list": CacheHint(ttl_ms=0, scope="private")},
             middleware=[self._hide_forbidden_tools, self._track_listen_streams],
         )
+        self.stopping = threading.Event()  # set by SIGTERM at once, before calls in flight are drained
         self._restricted = restricted or {}
         self._listen_streams: set[anyio.CancelScope] = set()
         # Read now, so that an app started by hand says so before it touches any data.
         self._socket_path = _path_from_door("FLEETDOOR_SOCKET", "the path of a Unix socket to serve on")
 
-    def serve(self) -> None:
-        """Serve /mcp on the door's socket until SIGTERM."""
+    def serve(self, *, streaming: bool = False) -> None:
+        """Serve /mcp on the door's socket until SIGTERM. `streaming` allows progress and cancellation."""
         logging.basicConfig(level=logging.WARNING, format="%(levelname)s %(message)s")
         app = self.streamable_http_app(
-            json_response=True,
+            json_response=not streaming,
             stateless_http=True,
             # No browser reaches a Unix socket, so there is no DNS rebinding to stop.
             transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),
@@ -105,7 +117,7 @@ class Subsystem(MCPServer[Any]):
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
-        _StreamEndingServer(config, self._listen_streams).run([_bind_privately(self._socket_path)])
+        _StreamEndingServer(config, self._listen_streams, self.stopping).run([_bind_privately(self._socket_path)])
 
     async def call_tool(
         self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
@@ -147,9 +159,13 @@ class Subsystem(MCPServer[Any]):
 class _StreamEndingServer(uvicorn.Server):
     """uvicorn drains open replies at shutdown, and a listen stream never ends by itself."""
 
-    def __init__(self, config: uvicorn.Config, streams: Set[anyio.CancelScope]):
+    def __init__(self, config: uvicorn.Config, streams: Set[anyio.CancelScope], stopping: threading.Event):
         super().__init__(config)
-        self._streams = streams
+        self._streams, self._stopping = streams, stopping
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self._stopping.set()
+        super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for stream in self._streams:
