@@ -14,6 +14,7 @@ from gateway.cluster.place import Place
 from gateway.cluster.relay import Relay
 from gateway.config.schema import Config, ConfigError
 from gateway.doors.delegation import Delegation
+from gateway.doors.entrances import Local
 from gateway.doors.identity import Identity
 from gateway.federation.changes import Changes
 from gateway.federation.fleet import Fleet
@@ -33,11 +34,11 @@ from gateway.roster import Roster, entry_of
 from gateway.runtime.chores import Chores
 from gateway.runtime.log import log
 from gateway.store.journal import Journal, NoJournal
-from gateway.store.secret import Secret
 from gateway.store.state import State, secret_of
 from gateway.supervisor.children import Nursery
 from gateway.telemetry.meter import Meter
 from gateway.telemetry.overview import AppState, Listed, Overseer
+from gateway.telemetry.tracing import tracer_from_environment
 from gateway.views import presented
 
 if TYPE_CHECKING:
@@ -64,13 +65,15 @@ class Gateway:
             Journal(self.state, config.audit, leads=not place.parent) if config.audit.enabled else NoJournal()
         )
         self.meter = Meter(self.journal)
+        self.tracing = tracer_from_environment()
         self.identity = self._identity()
+        self.local = Local(config)
         self.delegation = Delegation(self.seal, self.identity)
         self.policy = Policy(config)
         self.limiter = Limiter(config.limits, place.ledger, place.redis.take if place.redis else None)
         self.changes = Changes(self.id, place.peers, place.family)
         self.nursery = Nursery(config.server.max_starts, place.directory)
-        own_keys = Secret(config.state_dir).key
+        own_keys = secret_of(replace(config, cluster=None)).key
         self._door = Door(
             self.id, ancestors, self.nursery, self.changes.announce, self.journal, own_keys, self._variables
         )
@@ -90,6 +93,8 @@ class Gateway:
             handler = audited(handler, self.journal)
         if self.config.telemetry.metrics:
             handler = self.meter.guard(handler)
+        if self.tracing is not None:
+            handler = self.tracing.guard(handler)
         return handler
 
     def _guarded_app(self, link: Link, engine: "Engine | None") -> Handler:
@@ -98,7 +103,7 @@ class Gateway:
         handler: Handler = link.request
         if app.delegate:
             handler = self.delegation.guard(handler, link.name)
-        handler = self.limiter.guard_app(handler, lambda: link.in_flight)
+        handler = self.limiter.guard_app(handler, lambda: link.in_flight + len(link.hop.parked))
         if engine is not None:
             from gateway.guards.pii import PiiGuard
 
@@ -141,7 +146,7 @@ class Gateway:
 
     def _pii_engine(self) -> "Engine | None":
         pii = self.config.pii
-        if self.identity is None or not pii.tokenize_responses:  # without authentication every caller is trusted
+        if not pii.tokenize_responses or (self.identity is None and self.local.caller.trusted):
             return None
         from gateway.pii import Engine
 
@@ -172,10 +177,11 @@ class Gateway:
     def _compose(self, config: Config) -> None:
         self.config = config
         self.delegation.apps = {name for name, app in config.apps.items() if app.delegate}
-        same, engine, members = self.roster.compose(config), self._pii_engine(), []
+        self.pii = self._pii_engine()
+        same, members = self.roster.compose(config), []
         for name, link in self.links.items():
             member = self.fleet.members[name] if name in same else Member(link, self.changes)
-            member.handler = self._guarded_app(link, engine)
+            member.handler = self._guarded_app(link, self.pii)
             members.append(member)
         self.fleet.compose(members)
         bases = (config.server.base_path, "/mcp")
@@ -192,6 +198,7 @@ class Gateway:
         if config == before:
             return
         self.policy.configure(config)
+        self.local.configure(config)
         self.limiter.limits = config.limits
         if self.identity is not None:
             self.identity.configure(config)
@@ -219,7 +226,7 @@ class Gateway:
         await self.roster.close()
 
     async def close(self) -> None:
-        for part in (self._chores, self.identity, self._verifier, self.journal, self.place, self.nursery):
+        for part in (self._chores, self.identity, self._verifier, self.tracing, self.journal, self.place, self.nursery):
             if part is not None:
                 await part.close()
         if "state" in vars(self):

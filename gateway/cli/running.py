@@ -15,7 +15,7 @@ from gateway.app import Gateway
 from gateway.cli import listening
 from gateway.cluster.place import Place
 from gateway.config.schema import Config, Server
-from gateway.doors.entrances import Entrance, ForApps, Local, Public
+from gateway.doors.entrances import Entrance, ForApps, Public
 from gateway.doors.front import Behind, Front
 from gateway.doors.http import Endpoint
 from gateway.doors.network import Network
@@ -70,10 +70,10 @@ class Running:
 
     def serve_clients(self, listener: socket.socket) -> None:
         identity = self.gateway.identity
-        self._drained.append(self._serve(listener, Public(identity) if identity else Local(), public=True))
+        self._drained.append(self._serve(listener, Public(identity) if identity else self.gateway.local, public=True))
 
     def serve_admin(self, listener: socket.socket) -> None:
-        self._drained.append(self._serve(listener, Local(), public=False))
+        self._drained.append(self._serve(listener, self.gateway.local, public=False))
 
     def serve_apps(self, listener: socket.socket) -> None:
         """It goes on during a drain: an app may need the door to finish a call."""

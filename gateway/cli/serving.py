@@ -13,7 +13,6 @@ from gateway.config.address import Address, parse_address
 from gateway.config.schema import Auth, Config
 from gateway.doors.requests import Visitor
 from gateway.doors.stdio import StdioDoor
-from gateway.protocol.calls import LOCAL_ADMIN
 from gateway.runtime.log import log
 
 Load = Callable[[], Config]
@@ -86,9 +85,10 @@ def stdio(load: Load) -> None:
 async def _stdio(config: Config, load: Load) -> None:
     async with AsyncExitStack() as sockets:
         door = Running(config, "stdio", Place(), Stop())
-        pipes = StdioDoor(door.gateway.handler, config.server, Visitor(LOCAL_ADMIN), door.gateway.start)
+        visitor = Visitor(door.gateway.local.caller)
+        pipes = StdioDoor(door.gateway.handler, config.server, visitor, door.gateway.start)
         try:
-            _keep_current(door, load, sockets, None)
+            _keep_current(door, load, sockets, lambda _: setattr(visitor, "caller", door.gateway.local.caller))
             pipes.start(door.stop.asked.set)
             await door.stop.asked.wait()
             await door.drain(lambda: len(pipes.requests))

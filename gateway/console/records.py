@@ -1,16 +1,21 @@
 """The audit log over HTTP, and what apps that act for their callers need."""
 
 import asyncio
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
 
+from gateway.app import Gateway
 from gateway.console.asking import STAFF_ONLY, TheGateway, TheVisitor, json_response
 from gateway.doors.delegation import TOKEN_LIFE
+from gateway.doors.requests import Visitor
+from gateway.guards.pii import holder
 from gateway.protocol.events import event
 from gateway.protocol.faults import Code, Fault, Refusal
+from gateway.protocol.jsonrpc import decode_text, encode
 from gateway.store.audit import Entry
 from gateway.store.database import StoreError
 from gateway.store.journal import Journal
@@ -34,7 +39,25 @@ class _Renewal(msgspec.Struct):
     grant: str
 
 
-async def _from_an_app(request: Request, visitor: TheVisitor, kind: type[T]) -> T:
+def concealed(gateway: Gateway, visitor: Visitor, entries: list[Entry]) -> list[Entry]:
+    """A resource's URI may hold personal data, and an operator is not trusted with that."""
+    if gateway.pii is not None and not visitor.caller.trusted:
+        for entry in entries:
+            if changed := gateway.pii.conceal(encode(entry.target), holder(visitor.caller), "audit"):
+                entry.target = decode_text(changed[0])
+    return entries
+
+
+@contextmanager
+def _refusals_recorded(request: Request, gateway: Gateway, visitor: Visitor) -> Iterator[None]:
+    try:
+        yield
+    except Refusal:
+        gateway.meter.tally(visitor.caller.id, "request", request.scope["path"], "denied")
+        raise
+
+
+async def _from_an_app(request: Request, visitor: Visitor, kind: type[T]) -> T:
     if not visitor.credential.depth:
         raise Refusal(Code.FORBIDDEN, "this is for apps that act for their callers")
     body = b""
@@ -50,6 +73,7 @@ async def _from_an_app(request: Request, visitor: TheVisitor, kind: type[T]) -> 
 @router.get("/v1/audit", dependencies=[STAFF_ONLY])
 async def search(
     gateway: TheGateway,
+    visitor: TheVisitor,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
     category: str | None = None,
     actor: str | None = None,
@@ -60,7 +84,7 @@ async def search(
             return state.audit.search(limit, category, actor, since)
 
     try:
-        return json_response({"events": await asyncio.to_thread(read)})
+        return json_response({"events": concealed(gateway, visitor, await asyncio.to_thread(read))})
     except ValueError as error:
         raise Fault(Code.MALFORMED, str(error)) from None
     except StoreError:
@@ -70,7 +94,8 @@ async def search(
 @router.post("/v1/audit", status_code=204)
 async def report(request: Request, gateway: TheGateway, visitor: TheVisitor) -> None:
     """Not rate-limited: an agent's records must not use up its caller's calls, or be lost with them."""
-    told = await _from_an_app(request, visitor, _Report)
+    with _refusals_recorded(request, gateway, visitor):
+        told = await _from_an_app(request, visitor, _Report)
     if isinstance(gateway.journal, Journal):
         seconds = told.duration_ms / 1000
         await gateway.journal.write(
@@ -80,5 +105,6 @@ async def report(request: Request, gateway: TheGateway, visitor: TheVisitor) -> 
 
 @router.post("/v1/delegation")
 async def renew(request: Request, gateway: TheGateway, visitor: TheVisitor) -> Response:
-    asked = await _from_an_app(request, visitor, _Renewal)
-    return json_response({"token": gateway.delegation.renew(visitor.caller, asked.grant), "expires_in": TOKEN_LIFE})
+    with _refusals_recorded(request, gateway, visitor):
+        token = gateway.delegation.renew(visitor.caller, (await _from_an_app(request, visitor, _Renewal)).grant)
+    return json_response({"token": token, "expires_in": TOKEN_LIFE})

@@ -44,7 +44,7 @@ class Delegation:
             if call.route is None:
                 return inner(call)
             held = call.credential
-            if held.depth > MAX_DEPTH:
+            if held.depth >= MAX_DEPTH:
                 raise Refusal(Code.REFUSED, f"apps may act for a caller at most {MAX_DEPTH} deep")
             expires = None if held.expires == float("inf") else held.expires
             grant = _Grant(app, call.caller, held.key, expires, held.depth + 1)

@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from typing import Protocol
 
+from msgspec.structs import replace
+
+from gateway.config.roles import roles_of
+from gateway.config.schema import Config
 from gateway.doors.delegation import Delegation
 from gateway.doors.identity import Holder, Identity
-from gateway.protocol.calls import LOCAL_ADMIN, TRUSTED_CHANNEL, Credential
-from gateway.protocol.faults import Code, Fault, Refusal
+from gateway.doors.requests import Lapsed
+from gateway.protocol.calls import LOCAL_ADMIN, TRUSTED_CHANNEL
+from gateway.protocol.faults import Code, Refusal
 
-_LOCAL = Holder(LOCAL_ADMIN, TRUSTED_CHANNEL, 0)
 _SIGNS_OF_A_PROXY = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip")
 
 
@@ -18,20 +22,27 @@ class Entrance(Protocol):
 
     async def check(self, headers: Mapping[bytes, bytes]) -> Holder: ...
 
-    def lapsed(self, credential: Credential, *, expiry: bool) -> Fault | None: ...
+    @property
+    def lapsed(self) -> Lapsed | None: ...
 
 
 class Local:
     """Whoever can connect is the local admin: the admin socket, and `auth.mode = "none"`."""
 
+    lapsed = None
+
+    def __init__(self, config: Config) -> None:
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        self.caller = replace(LOCAL_ADMIN, trusted=bool(roles_of(config)["admin"].trusted))
+        self._holder = Holder(self.caller, TRUSTED_CHANNEL, 0)
+
     def known(self, headers: Mapping[bytes, bytes]) -> Holder | None:
-        return _LOCAL if headers.keys().isdisjoint(_SIGNS_OF_A_PROXY) else None
+        return self._holder if headers.keys().isdisjoint(_SIGNS_OF_A_PROXY) else None
 
     async def check(self, headers: Mapping[bytes, bytes]) -> Holder:
         raise Refusal(Code.FORBIDDEN, "a door without authentication takes no request through a proxy")
-
-    def lapsed(self, credential: Credential, *, expiry: bool) -> Fault | None:
-        return None
 
 
 class Public:
@@ -49,7 +60,7 @@ class Public:
 class ForApps:
     def __init__(self, delegation: Delegation, identity: Identity | None) -> None:
         self._delegation = delegation
-        self.lapsed = (identity or Local()).lapsed
+        self.lapsed = identity.lapsed if identity else None
 
     def known(self, headers: Mapping[bytes, bytes]) -> Holder | None:
         return None

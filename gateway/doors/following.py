@@ -1,24 +1,39 @@
 """The resources that a legacy session follows. Inside the door each is a `subscriptions/listen` of its own."""
 
 import asyncio
+from collections.abc import Callable
+from time import monotonic
 
 from msgspec.structs import replace
 
 from gateway.protocol import names
 from gateway.protocol.calls import Call, Fields, Handler, Notify
 from gateway.protocol.jsonrpc import fields_of, members
+from gateway.runtime import sweep
 from gateway.runtime.chores import Chores, first_of
 
 
 class Following:
+    due = 0.0
+    is_revoked: Callable[[], object] = bool
+
     def __init__(self, handler: Handler, updated: Notify) -> None:
         self._handler = handler
         self._updated = updated
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._chores = Chores()
 
+    def ring(self) -> None:
+        """No request is open for a subscription, so it looks for a revoked key by itself."""
+        self.due = monotonic() + 1
+        if self.is_revoked():
+            self.stop_all()
+        if not self._tasks:
+            sweep.clear(self)
+
     async def start(self, call: Call, uri: str) -> bool:
         """Whether an app honours the subscription. `call` says who asks."""
+        sweep.arm(self)
         if uri in self._tasks:
             return True
         honoured: asyncio.Future[bool] = asyncio.get_running_loop().create_future()

@@ -48,6 +48,8 @@ class Endpoint:
             body = event["body"] if event.get("more_body") is False else await _rest_of(event, receive, limit)
             if len(body) > limit:
                 raise _too_large(limit)
+            if visitor.lapsed and (lapse := visitor.lapsed(visitor.credential, expiry=True)):  # a body may come late
+                raise lapse
         reply = HttpReply(visitor, receive, send)
         try:
             if body is None:

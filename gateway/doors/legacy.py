@@ -55,6 +55,7 @@ class Conversation:
         self.running[reply] = request.id
         try:
             if own := _OWN_METHODS.get(call.method):
+                self._following.is_revoked = visitor.is_revoked
                 return await own(self, call)
             if call.method in _NOT_LEGACY:
                 raise Fault(Code.NO_METHOD, f"Method not found: {call.method}")
@@ -165,6 +166,7 @@ class Conversation:
             self.stream.cancel()  # a client that reconnects has given up on the old one
         call = call_of(Request(0, names.LISTEN, dict(_EVERY_CHANGE), {}), visitor)
         call.capabilities, call.notify = self.capabilities, notify
+        self._following.is_revoked = visitor.is_revoked
         self.stream, self._listening, self.running[stream] = stream, call, None
         try:
             if self.share is not None:

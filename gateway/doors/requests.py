@@ -47,6 +47,9 @@ class Visitor(msgspec.Struct, gc=False):
     credential: Credential = TRUSTED_CHANNEL
     lapsed: Lapsed | None = None
 
+    def is_revoked(self) -> bool:
+        return self.lapsed is not None and self.lapsed(self.credential, expiry=False) is not None
+
 
 class Request(msgspec.Struct, gc=False):
     id: Id

@@ -21,6 +21,7 @@ def audited(inner: Handler, journal: Journal) -> Handler:
     async def handle(call: Call) -> Outcome:
         recorded, began = call.method not in _UNRECORDED, monotonic()
         if recorded and journal.broken:
+            journal.tally(call.caller.id, "request", "", "out_of_service")
             raise Fault(Code.OUT_OF_SERVICE, "the audit log cannot be written, so the call was refused and did not run")
         try:
             outcome = await inner(call)

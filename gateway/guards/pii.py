@@ -2,14 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 from msgspec import Raw
 from msgspec.structs import replace
 
 from gateway.pii import Engine, ForeignToken, relax, relax_input
 from gateway.protocol import names
-from gateway.protocol.calls import NOBODY, Call, Fields, Handler, Notify, Outcome, Route
+from gateway.protocol.calls import NOBODY, Call, Caller, Fields, Handler, Notify, Outcome, Route
 from gateway.protocol.events import Category, Recorder, event
 from gateway.protocol.faults import Code, Fault, Refusal
 from gateway.protocol.jsonrpc import decode_fields, decode_text, encode, members, peek, raw
@@ -17,8 +16,6 @@ from gateway.runtime.recent import Recent
 
 Rewrite = Callable[[bytes, str, str], tuple[bytes, int] | None]
 
-_OPAQUE = frozenset({"requestState", "taskId", "progressToken"})  # the caller never sees these as the app wrote them
-_DESCRIPTIONS = (names.PROMPTS.method, names.TEMPLATES.method)
 _ON_A_THREAD = 64 << 10
 
 
@@ -41,15 +38,16 @@ class PiiGuard:
         return self._inner(call) if call.caller.trusted or call.caller is NOBODY else self._guard(call)
 
     async def _guard(self, call: Call) -> Outcome:
+        """The door's own opaque values, a ticket's state and a task's id, go through both ways like any other."""
         asked = call
         if call.route is not None:
             request = call.params | {"_meta": raw(call.meta)} if call.meta else call.params
             try:
                 restored = await self._rewrite(self._engine.restore, request, call, "restore")
             except ForeignToken as error:
-                raise Refusal(Code.INVALID_PARAMS, f"{error} The call was not sent to {self._app}.") from None
+                raise Refusal(Code.INVALID_PARAMS, f"The call was not sent to {self._app}: {error}") from None
             if restored is not None:
-                asked = self._with(call, restored)
+                asked = self._with(call, call.route, restored)
         if call.notify is not None:
             asked = replace(asked, notify=self._concealing(call, call.notify))
         try:
@@ -57,41 +55,56 @@ class PiiGuard:
         except Fault as fault:
             self._conceal_fault(fault, call)
             raise
-        if call.method == names.TOOLS.method:
-            return self._relax(outcome)
-        if call.method in _DESCRIPTIONS:
-            return outcome
+        if call.route is None:
+            if call.method == names.TOOLS.method:
+                return self._relax(outcome)
+            if call.method != names.RESOURCES.method:
+                return outcome
+            outcome = self._permitted_resources(outcome, call)
         concealed = await self._rewrite(self._conceal, outcome.fields, call, "tokenize")
         return outcome if concealed is None else Outcome(concealed)
 
     async def _rewrite(self, rewrite: Rewrite, fields: Fields, call: Call, action: str) -> Fields | None:
-        data = _visible(fields)
+        data = encode(fields)
         if len(data) > _ON_A_THREAD:
-            changed = await asyncio.to_thread(rewrite, data, _holder(call), self._scope)
+            changed = await asyncio.to_thread(rewrite, data, holder(call.caller), self._scope)
         else:
-            changed = rewrite(data, _holder(call), self._scope)
+            changed = rewrite(data, holder(call.caller), self._scope)
         if changed is None:
             return None
         target = f"{self._app}/{call.route.name}" if call.route and call.route.is_tool else self._app
         self._recorder.note(event(call.caller.id, Category.PII, action, target, count=changed[1]))
-        return _rebuilt(fields, changed[0])
+        return decode_fields(changed[0])
 
-    def _with(self, call: Call, restored: Fields) -> Call:
+    def _with(self, call: Call, route: Route, restored: Fields) -> Call:
+        # The policy has judged the URI with its tokens. It must judge what they stand for in the same way.
+        if not route.is_tool and (name := self._engine.restore(encode(route.name), holder(call.caller), self._scope)):
+            real = Route(self._app, decode_text(name[0]), decode_text(name[0]))
+            if not call.scope.allows(real):
+                raise Refusal(Code.NO_RESOURCE, f"Unknown resource: {route.name[:200]}", {"uri": route.name})
+            if call.scope.confirms(real) and not call.scope.confirms(route):
+                raise Refusal(Code.REFUSED, f"{route.name[:200]} needs approval, which cannot be asked through a token")
         asked = replace(call, meta=members(restored.pop("_meta", None)), params=restored)
-        if call.method == names.READ_RESOURCE:
-            asked.name = decode_text(asked.params["uri"])
-            if not call.scope.allows(Route(self._app, asked.name, asked.name)):  # a token must not hide a denied URI
-                raise Refusal(Code.NO_RESOURCE, f"Unknown resource: {call.name[:200]}", {"uri": call.name})
+        if naming := names.NAMED_BY.get(call.method):
+            asked.name = decode_text(restored[naming])
         return asked
 
+    def _permitted_resources(self, outcome: Outcome, call: Call) -> Outcome:
+        """Once their URIs hold tokens, the policy could not tell the denied ones."""
+        listed = None if call.scope.whole else peek(outcome.fields.get("resources"), list[Raw], None)
+        if listed is None:
+            return outcome
+        uris = (peek(members(resource).get("uri"), str, "") for resource in listed)
+        kept = [item for item, uri in zip(listed, uris, strict=True) if call.scope.shows(Route(self._app, uri, uri))]
+        return Outcome(outcome.fields | {"resources": raw(kept)})
+
     def _conceal_once(self, data: bytes, caller: str, scope: str) -> tuple[bytes, int] | None:
-        with suppress(ForeignToken):
-            data = (self._engine.restore(data, caller, scope) or (data, 0))[0]
-        return self._engine.conceal(data, caller, scope)
+        restored = self._engine.restore(data, caller, scope, lenient=True)
+        return self._engine.conceal(restored[0] if restored else data, caller, scope)
 
     def _concealed(self, fields: Fields, call: Call) -> Fields:
-        changed = self._conceal(_visible(fields), _holder(call), self._scope)
-        return fields if changed is None else _rebuilt(fields, changed[0])
+        changed = self._conceal(encode(fields), holder(call.caller), self._scope)
+        return fields if changed is None else decode_fields(changed[0])
 
     def _concealing(self, call: Call, notify: Notify) -> Notify:
         return lambda method, params: notify(method, self._concealed(params, call))
@@ -123,13 +136,6 @@ class PiiGuard:
         return raw(fields | changes) if changes else tool
 
 
-def _holder(call: Call) -> str:
-    return f"{call.caller.id}\n{call.caller.org}"
-
-
-def _visible(fields: Fields) -> bytes:
-    return encode(fields if _OPAQUE.isdisjoint(fields) else {k: v for k, v in fields.items() if k not in _OPAQUE})
-
-
-def _rebuilt(fields: Fields, rewritten: bytes) -> Fields:
-    return decode_fields(rewritten) | {name: fields[name] for name in _OPAQUE.intersection(fields)}
+def holder(caller: Caller) -> str:
+    """Whose tokens they are."""
+    return f"{caller.id}\n{caller.org}"

@@ -1,7 +1,9 @@
 """Who may use what. One decision serves lists and calls."""
 
+import re
 from collections.abc import Awaitable
 from fnmatch import fnmatchcase
+from urllib.parse import unquote
 
 from gateway.config.roles import GATE, Globs, roles_of
 from gateway.config.schema import App, Config, View
@@ -9,6 +11,7 @@ from gateway.protocol.calls import Call, Handler, Outcome, Route, Scope
 from gateway.protocol.faults import Code, Refusal
 from gateway.runtime.recent import Recent
 
+_CLIMBS = re.compile(r"[/\\]\.{1,2}(?:[/\\?#]|\Z)")
 _ALL = View()
 _GONE = View(apps=[])
 
@@ -60,13 +63,20 @@ class Grant(Scope):
     def _is_offered(self, route: Route) -> bool:
         if route.app not in self._apps or _either(self._deny, route):
             return False
+        if not route.is_tool and _CLIMBS.search(_unquoted(route.name)):  # the app would resolve it, out of our sight
+            return self._is_unrestricted(route.app)
         if route.is_tool and self._tools is not None and not self._tools.match(route.app, route.name):
             return False
         app = self._filtered.get(route.app) if route.is_tool else None
         return app is None or _passes_filter(app, route.own_name)
 
+    def _is_unrestricted(self, app: str) -> bool:
+        return self._allow.cover(app) and not self._deny.touch(app)
+
     def confirms(self, route: Route) -> bool:
-        return bool(self._confirm) and _either(self._confirm, route)
+        if not self._confirm.touch(route.app):
+            return False
+        return _either(self._confirm, route) or (not route.is_tool and bool(_CLIMBS.search(_unquoted(route.name))))
 
 
 def _passes_filter(app: App, tool: str) -> bool:
@@ -75,8 +85,13 @@ def _passes_filter(app: App, tool: str) -> bool:
 
 
 def _either(globs: Globs, route: Route) -> bool:
-    """A rule that restricts holds whether or not it spells the app's prefix."""
-    return globs.match(route.app, route.name) or globs.match(route.app, route.own_name)
+    """A rule that restricts holds whether or not it spells the app's prefix, and however a URI is escaped."""
+    other = route.own_name if route.is_tool or "%" not in route.name else _unquoted(route.name)
+    return globs.match(route.app, route.name) or globs.match(route.app, other)
+
+
+def _unquoted(uri: str) -> str:
+    return unquote(unquote(uri))
 
 
 class Policy:

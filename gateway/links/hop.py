@@ -21,6 +21,7 @@ from gateway.runtime.chores import Chores
 from gateway.supervisor.children import Nursery
 from gateway.supervisor.output import Output
 
+_TRACE = (b"traceparent", b"tracestate")
 _SHORTEST_SECRET = 8
 _SECRET_NAME = re.compile("key|token|secret|pass|auth|credential|cookie|signature", re.IGNORECASE)
 
@@ -61,13 +62,15 @@ class Hop:
     def headers(self, call: Call) -> bytes:
         """The lines that depend on the caller."""
         lines = self._via_line(call.via) if call.via else self._via
-        lines += call.authorization
+        lines += call.authorization + call.trace
         if self.app.identity:
             lines += headers.identity_lines(call.caller)
-        return lines + self.forwarded(call) if self._forwarded else lines
+        return lines + self.forwarded(call, _TRACE if call.trace else ()) if self._forwarded else lines
 
-    def forwarded(self, call: Call) -> bytes:
-        return b"".join([headers.line(name, call.headers[name]) for name in self._forwarded if name in call.headers])
+    def forwarded(self, call: Call, but: tuple[bytes, ...] = _TRACE) -> bytes:
+        """By default, those that tell one legacy session from another."""
+        passed = (name for name in self._forwarded if name in call.headers and name not in but)
+        return b"".join([headers.line(name, call.headers[name]) for name in passed])
 
     def _via_line(self, via: tuple[str, ...]) -> bytes:
         return headers.line(headers.VIA, ",".join((*self.door.ancestors, *via, self.door.id)).encode())

@@ -56,13 +56,16 @@ class Engine:
             return None
         return _splice(data, view, self._sealed(data, view, place(view.text, found), caller, scope))
 
-    def restore(self, data: bytes | Raw, caller: str, scope: str) -> tuple[bytes, int] | None:
-        """The JSON with values in place of tokens, and how many. None if it holds none. Raises ForeignToken."""
+    def restore(self, data: bytes | Raw, caller: str, scope: str, *, lenient: bool = False) -> tuple[bytes, int] | None:
+        """The JSON with values in place of tokens, and how many. None if it holds none.
+
+        What cannot be restored raises ForeignToken, or with `lenient` is left as it is.
+        """
         if self._may_hold_token(data, 0, len(data))[0][0] < 0:
             return None
         data = bytes(data)
         view = undisguised(data)
-        return _splice(data, view, self._opened(view.text, caller, scope))
+        return _splice(data, view, self._opened(view.text, caller, scope, lenient))
 
     def _find(self, text: bytes, hit: int, *, plain: bool = False) -> tuple[list[Span], bool]:
         """The spans from the first hit on. Unless the text is plain, gives up at an escape that could hide one."""
@@ -98,13 +101,19 @@ class Engine:
             yield start, end, around + self._cipher.seal(plaintext, label, caller, scope) + around
             floor = end
 
-    def _opened(self, text: bytes, caller: str, scope: str) -> Iterator[Edit]:
+    def _opened(self, text: bytes, caller: str, scope: str, lenient: bool) -> Iterator[Edit]:
         floor = 0
         while (start := self._next_token(text, floor, len(text))[0][0]) >= 0:
             token = TOKEN.match(text, start)
-            if token is None or text.endswith(b"\\", 0, start):
-                raise ForeignToken("a PII token is damaged: copy it whole, with both brackets and nothing escaped")
-            plaintext, end = self._cipher.open(token, caller, scope), token.end()
+            try:
+                if token is None or text.endswith(b"\\", 0, start):
+                    raise ForeignToken("a PII token is damaged: copy it whole, with both brackets and nothing escaped")
+                plaintext, end = self._cipher.open(token, caller, scope), token.end()
+            except ForeignToken:
+                if not lenient:
+                    raise
+                floor = start + 1
+                continue
             depth = filled_depth(text, start, end, floor, len(text))
             if depth is not None and spelling.is_bare(plaintext) and (depth or not is_key(text, end + 1)):
                 start, end = start - 2**depth, end + 2**depth

@@ -113,6 +113,7 @@ class Call(Struct):
     authorization: bytes = b""  # header lines that vouch for this call toward its app, set by the link
     delivered: bool = False  # set by the link
     app: str = ""  # when set, the name must be this app's
+    trace: bytes = b""  # header lines that continue its trace, set by the tracing
 
 
 class Outcome(Struct):

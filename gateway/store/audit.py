@@ -46,7 +46,7 @@ def moment(text: str, *, ahead: bool = False) -> int:
             when = datetime.now(UTC) + timedelta(seconds=int(span[1]) * _UNITS[span[2]] * (1 if ahead else -1))
         else:
             when = datetime.fromisoformat(text.strip())
-        return (when.replace(tzinfo=when.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+        return (when.replace(tzinfo=when.tzinfo or UTC).astimezone(UTC) - _EPOCH) // timedelta(microseconds=1)
     except (ValueError, OverflowError):
         raise ValueError(
             f"{text[:50]!r} is not a time; write 2027-01-31, 2027-01-31T12:00:00Z, 15m, 12h or 30d"

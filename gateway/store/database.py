@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import Any, Protocol, TypeVar
@@ -52,6 +53,9 @@ class Sqlite:
         with self._errors():
             path.touch(mode=0o600)
             self._connection = sqlite3.connect(path, PATIENCE, isolation_level=None, check_same_thread=False)
+            self._connection.text_factory = partial(
+                str, encoding="utf-8", errors="replace"
+            )  # a row that was tampered with
             self._use_wal()
             # A commit then survives the death of the process. A power cut may take the last ones, and breaks nothing.
             self._connection.execute("PRAGMA synchronous = NORMAL")

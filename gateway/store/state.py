@@ -12,6 +12,13 @@ DATABASE_FILE = "fleetdoor.db"
 
 
 def secret_of(config: Config) -> Secret:
+    if (
+        not config.cluster
+        and (config.state_dir / DATABASE_FILE).exists()
+        and not (config.state_dir / "secret").exists()
+    ):
+        # A new one would break the audit chain for good.
+        raise StoreError(f"{config.state_dir} has a database and has lost its secret file; restore that from a backup")
     return Secret(config.state_dir, config.cluster.secret if config.cluster else "")
 
 
@@ -26,7 +33,8 @@ def _open(config: Config) -> Database:
 
 class State:
     def __init__(self, config: Config, *, create: bool = True) -> None:
-        if not (create or config.cluster or (config.state_dir / DATABASE_FILE).exists()):
+        file = config.state_dir / DATABASE_FILE
+        if not (create or config.cluster or (file.exists() and file.stat().st_size)):
             raise StoreError(f"there is no audit log in {config.state_dir}; name the door's config with --config")
         secret = secret_of(config)
         self.database = _open(config)
