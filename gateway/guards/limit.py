@@ -58,8 +58,8 @@ class Limiter:
 
     def guard_app(self, inner: Handler, in_flight: Callable[[], int]) -> Handler:
         def handle(call: Call) -> Awaitable[Outcome]:
-            # An answer to a question is let through: it lets a call end.
-            if in_flight() >= self.limits.max_calls_per_app and "requestState" not in call.params:
+            # Every list asks every app. An answer to a question is let through too: it lets a call end.
+            if call.route and in_flight() >= self.limits.max_calls_per_app and "requestState" not in call.params:
                 raise Outage(Reason.OVERLOADED, f"already has {self.limits.max_calls_per_app} requests in flight")
             return inner(call)
 
