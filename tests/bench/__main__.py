@@ -2,6 +2,7 @@
 
 import argparse
 import http.client
+import importlib
 import json
 import resource
 import signal
@@ -11,6 +12,10 @@ from pathlib import Path
 from tests.bench import BenchError, report
 from tests.bench.groups import GROUPS
 from tests.bench.rig import Rig, pick_cores
+
+# Each registers its groups.
+for _module in ("guards", "paths", "sizes", "commands"):
+    importlib.import_module(f"tests.bench.{_module}")
 
 
 def parse_arguments():

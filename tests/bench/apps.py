@@ -1,9 +1,10 @@
 """MCP apps that answer at once, as cheaply as Python can, so that the front is what gets measured.
 
-    python -m tests.bench.apps http COUNTS SPECS    many apps, each on a Unix socket and a TCP port
+    python -m tests.bench.apps http COUNTS FILE     the apps of a file of specs, each on a Unix socket and a TCP port
     python -m tests.bench.apps stdio COUNTS SPEC    one app on stdin and stdout
 
-A spec is a JSON object with `name`, `slot`, `legacy`, `hung` and, for HTTP, `socket`.
+A spec is a JSON object with `name`, `slot`, `legacy`, `hung` and, for HTTP, `socket`, `dress` (a key of `PROTOCOLS`)
+and `pem` (a certificate and key for the TCP port).
 """
 
 import asyncio
@@ -11,13 +12,16 @@ import functools
 import json
 import os
 import secrets
+import ssl
 import sys
+from pathlib import Path
 
 import httptools
 import msgspec
 import uvloop
 
 from tests.bench import counts, payloads
+from tests.puppet import zap
 
 encode = msgspec.json.encode
 
@@ -28,6 +32,7 @@ class Arguments(msgspec.Struct, gc=False):
 
 class Params(msgspec.Struct, gc=False):
     name: str = ""
+    uri: str = ""
     arguments: Arguments | None = None
 
 
@@ -49,8 +54,14 @@ def result_member(legacy, **fields):
 
 
 @functools.cache
-def call_member(legacy, size):
-    return result_member(legacy, content=[{"type": "text", "text": payloads.result_text(size)}], isError=False)
+def call_member(legacy, method, size):
+    block = {"type": "text", "text": payloads.result_text(size)}
+    if method == "prompts/get":
+        return result_member(legacy, messages=[{"role": "user", "content": block}])
+    if method == "resources/read":
+        contents = [{"uri": payloads.RESOURCE, "text": block["text"]}]
+        return result_member(legacy, contents=contents, ttlMs=0, cacheScope="private")
+    return result_member(legacy, content=[block], isError=False)
 
 
 class App:
@@ -71,13 +82,18 @@ class App:
             meta = {"io.modelcontextprotocol/serverInfo": info}
             hello = result_member(False, supportedVersions=[payloads.REVISION], _meta=meta, **offer)
             self.fixed = {"server/discover": hello}
+        self.fixed["prompts/list"] = result_member(self.legacy, prompts=[{"name": each} for each in self.names])
+        self.fixed["resources/list"] = result_member(self.legacy, resources=[{"uri": payloads.RESOURCE, "name": "one"}])
 
     def answer(self, request):
         """None means never: a hung app completes the handshake and answers no list."""
         method = request.method
         if method == "tools/call" and request.params.name in self.names:
             self.served[counts.CALLS] += 1
-            member = call_member(self.legacy, request.params.arguments.size)
+            member = call_member(self.legacy, method, request.params.arguments.size)
+        elif method in ("prompts/get", "resources/read"):
+            self.served[counts.CALLS] += 1
+            member = call_member(self.legacy, method, 100)
         elif method == "tools/call":
             member = error_member(-32602, "Unknown tool")
         elif method == "tools/list":
@@ -149,13 +165,59 @@ class LegacyHttp(ModernHttp):
             self.transport.write(SSE_REPLY % (self.session, len(event), event))
 
 
+class OldSse(ModernHttp):
+    """The transport of 2024-11-05, for one client at a time: replies go out on the stream of the last GET."""
+
+    def on_message_complete(self):
+        if not self.body:
+            self.app.stream = self.transport
+            self.transport.write(
+                b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\nevent: endpoint\ndata: /in\n\n"
+            )
+        else:
+            super().on_message_complete()
+
+    def reply(self, request):
+        self.transport.write(EMPTY_REPLY % b"202 Accepted")
+        self.app.stream.write(b"event: message\ndata: %b\n\n" % self.app.answer(request))
+
+
+class Zap(asyncio.Protocol):
+    def __init__(self, app):
+        self.app = app
+        self.buffer = b""
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def data_received(self, data):
+        self.buffer += data
+        if len(self.buffer) >= 4 + int.from_bytes(self.buffer[:4]):
+            body, self.buffer = zap.read_request(self.buffer[4:])[3], b""
+            reply = self.app.answer(decode(body))
+            self.transport.write(zap.response(200, [(b"Content-Type", b"application/json")], reply))
+
+
+PROTOCOLS = {"modern": ModernHttp, "legacy": LegacyHttp, "sse": OldSse, "zap": Zap}
+
+
+def tls_context(pem):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+    return context
+
+
 async def serve_http(specs, counters):
     """Serves until stopped. The TCP ports go to stdout, as one JSON line, once every app listens."""
     loop, ports, servers = asyncio.get_running_loop(), {}, []  # uvloop closes a server that nothing refers to
     for spec in specs:
-        protocol = functools.partial(LegacyHttp if spec["legacy"] else ModernHttp, App(spec, counters))
+        protocol = functools.partial(PROTOCOLS[spec["dress"]], App(spec, counters))
         servers.append(await loop.create_unix_server(protocol, spec["socket"], backlog=2048))
-        servers.append(await loop.create_server(protocol, "127.0.0.1", 0, backlog=2048))
+        servers.append(
+            await loop.create_server(
+                protocol, "127.0.0.1", 0, backlog=2048, ssl=spec["pem"] and tls_context(spec["pem"])
+            )
+        )
         ports[spec["name"]] = servers[-1].sockets[0].getsockname()[1]
     print(json.dumps(ports), flush=True)
     await asyncio.Event().wait()
@@ -175,6 +237,6 @@ def serve_stdio(spec, counters):
 if __name__ == "__main__":
     transport, counts_path, described = sys.argv[1:]
     if transport == "http":
-        uvloop.run(serve_http(json.loads(described), counts.attach(counts_path)))
+        uvloop.run(serve_http(json.loads(Path(described).read_text()), counts.attach(counts_path)))
     else:
         serve_stdio(json.loads(described), counts.attach(counts_path))

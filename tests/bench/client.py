@@ -19,8 +19,8 @@ _META = {
 def modern(method, params, request_id):
     """The headers and body of a request with every `_meta` key and `Mcp-*` header that it is due."""
     headers = _HEADERS | {"MCP-Protocol-Version": payloads.REVISION, "Mcp-Method": method}
-    if "name" in params:
-        headers["Mcp-Name"] = params["name"]
+    if name := params.get("name") or params.get("uri"):
+        headers["Mcp-Name"] = name
     return headers, _body(id=request_id, method=method, params=params | {"_meta": _META})
 
 

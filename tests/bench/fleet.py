@@ -35,17 +35,17 @@ def _counters(rig, slots):
     return path, counts.attach(path)
 
 
-def http_apps(rig, count, *, name="app", legacy=False, hung=False):
+def http_apps(rig, count, *, name="app", legacy=False, hung=False, dress=None, pem=None):
     """Apps in one process on the load's core. Each has a Unix socket, which the door uses, and a TCP port."""
     path, counters = _counters(rig, count)
-    specs = [
-        {"name": f"{name}{slot:03}", "slot": slot, "legacy": legacy, "hung": hung, "socket": str(rig.path("s"))}
-        for slot in range(count)
-    ]
-    process = rig.start("apps", [*_SERVE, "http", path, json.dumps(specs)], rig.load_core)
+    common = {"legacy": legacy, "hung": hung, "dress": dress or ("legacy" if legacy else "modern"), "pem": pem}
+    specs = [common | {"name": f"{name}{n:03}", "slot": n, "socket": str(rig.path("s"))} for n in range(count)]
+    (described := rig.path("specs")).write_text(json.dumps(specs))
+    process = rig.start("apps", [*_SERVE, "http", path, described], rig.load_core)
     process.wait_until(lambda: process.log.read_text().endswith("}\n"))
     ports = json.loads(process.log.read_text())
-    return [App(s["name"], counters[s["slot"]], {"socket": s["socket"]}, ports[s["name"]]) for s in specs]
+    extra = {"zap": {"wire": "zap"}, "sse": {"type": "sse"}}.get(dress, {})
+    return [App(s["name"], counters[s["slot"]], {"socket": s["socket"]} | extra, ports[s["name"]]) for s in specs]
 
 
 def stdio_app(rig, name, *, legacy=False):

@@ -70,14 +70,22 @@ def _toml(value):
     return json.dumps(value)
 
 
-def launch_door(rig, apps, **overrides):
-    """Starts a door on a fresh state directory and does not wait for it."""
+def write_config(rig, apps, **overrides):
+    """A config with a fresh state directory."""
     sections = {"server": {"state_dir": str(rig.path("state"))}, "apps": {app.name: app.entry for app in apps}}
     for section, keys in [*BASE_CONFIG.items(), *overrides.items()]:
         sections[section] = sections.get(section, {}) | keys
-    config, port = rig.path("fleetdoor.toml"), free_port()
+    config = rig.path("fleetdoor.toml")
     config.write_text("".join(f"{section} = {_toml(keys)}\n" for section, keys in sections.items()))
-    process = rig.start("door", [FLEETDOOR, "serve", config, "--listen", f"127.0.0.1:{port}"], rig.front_core)
+    return config
+
+
+def launch_door(rig, apps, *, env=(), **overrides):
+    """Starts a door and does not wait for it. `env` holds `NAME=VALUE` words."""
+    config, port = write_config(rig, apps, **overrides), free_port()
+    process = rig.start(
+        "door", ["env", *env, FLEETDOOR, "serve", config, "--listen", f"127.0.0.1:{port}"], rig.front_core
+    )
     return Front(process, port, apps, config)
 
 

@@ -5,7 +5,7 @@ import sys
 import time
 
 from tests.bench import BenchError, client, fronts
-from tests.bench.fleet import http_apps, stdio_app
+from tests.bench.fleet import http_apps
 from tests.bench.load import Calls, Lists, ListsInTurn
 from tests.bench.report import Row
 from tests.bench.rig import Samples, pinned
@@ -25,7 +25,7 @@ def one_call(rig):
     rivals = {"fastmcp": Calls(rig, fronts.fastmcp(rig, apps))} if rig.fastmcp else {}
     got = rig.interleave(door=Calls(rig, fronts.door(rig, apps)), nginx=Calls(rig, fronts.nginx(rig, *apps)), **rivals)
     door, nginx = got["door"], got["nginx"]
-    yield Row("CPU for one `tools/call`", door["cpu_us"], "µs", "nginx", nginx["cpu_us"], at_most=6)
+    yield Row("CPU for one `tools/call`", door["cpu_us"], "µs", "nginx", nginx["cpu_us"], at_most=4.5)
     yield Row("Share of its core that the front used", door["busy_percent"], "%", "nginx", nginx["busy_percent"])
     rate = "Calls a second", door["per_second"], "/s"
     yield Row(*rate, "FastMCP", got["fastmcp"]["per_second"], at_least=30) if rig.fastmcp else Row(*rate)
@@ -48,7 +48,7 @@ def list_of_the_fleet(rig):
         **rivals,
     )
     door, in_turn = got["door"]["ms"], ("asking in turn", got["in_turn"]["ms"])
-    yield Row("`tools/list`, 116 apps and 1,160 tools", door, "ms", *in_turn, at_most=0.5)
+    yield Row("`tools/list`, 116 apps and 1,160 tools", door, "ms", *in_turn, at_most=1 / 3)
     yield Row("The same, and the client parses the reply", got["door"]["parsed_ms"], "ms", *in_turn)
     yield Row("The same list, with the apps on TCP", got["tcp"]["ms"], "ms", *in_turn)
     if rig.fastmcp:
@@ -96,25 +96,6 @@ def start_up(rig):
     got = rig.interleave(door=door, imports=imports)
     baseline = "`import fastapi, uvicorn`", got["imports"]["ms"]
     yield Row("From exec to the first answer", got["door"]["ms"], "ms", *baseline, at_most=2.5)
-
-
-@group("eras")
-def other_transports_and_eras(rig):
-    """Calls to stdio and legacy apps, and from a legacy client, all through one door."""
-    modern, sse = http_apps(rig, 1), http_apps(rig, 1, name="sse", legacy=True)
-    stdio, old_stdio = [stdio_app(rig, "stdio")], [stdio_app(rig, "oldstdio", legacy=True)]
-    door = fronts.door(rig, modern + sse + stdio + old_stdio)
-    Lists(rig, door).once()
-    paths = {
-        "to a modern stdio app": Calls(rig, door, stdio),
-        "to a legacy stdio app": Calls(rig, door, old_stdio),
-        "to a legacy HTTP app that replies in SSE": Calls(rig, door, sse),
-        "from a legacy client with a session": Calls(rig, door, modern, speak=client.legacy_session(door.port)),
-    }
-    got = rig.interleave(modern=Calls(rig, door, modern), **paths)
-    baseline = "modern, Unix socket", got["modern"]["cpu_us"]
-    for path in paths:
-        yield Row(f"CPU for a call {path}", got[path]["cpu_us"], "µs", *baseline, at_most=1.5)
 
 
 @group("listeners")

@@ -23,15 +23,19 @@ class Calls:
     """`tools/call` from wrk, taking the tools of `apps` in rotation.
 
     `size` is the bytes of text in each result. For megabytes use few connections, or no call ends within a round.
+    `headers` may be a list, with those of each caller.
     """
 
     def __init__(self, rig, front, apps=None, *, size=100, speak=client.modern, headers=None, seconds=1, connections=0):
         self.front, self.apps, self.seconds = front, apps or front.apps, seconds
         self.connections = connections or front.connections
         arguments, raw = {"query": "open records of the northern office", "size": size}, []
-        for name in (name for app in self.apps for name in front.tool_names(app)):
+        names = [name for app in self.apps for name in front.tool_names(app)]
+        callers = headers if isinstance(headers, list) else [headers or {}]
+        for turn in range(max(len(names), len(callers))):
+            name, caller = names[turn % len(names)], callers[turn % len(callers)]
             fields, body = speak("tools/call", {"name": name, "arguments": arguments}, _STAND_IN_ID)
-            raw.append(client.on_the_wire(front.port, fields | (headers or {}), body))
+            raw.append(client.on_the_wire(front.port, fields | caller, body))
         self.requests, self.expected = rig.path("requests"), rig.path("expected")
         self.requests.write_bytes(b"\0".join(raw))
         self.expected.write_text(payloads.result_text(size))

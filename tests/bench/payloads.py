@@ -4,6 +4,7 @@ import functools
 
 REVISION = "2026-07-28"
 LEGACY_REVISION = "2025-11-25"
+RESOURCE = "records://northern-office"
 VERBS = ("search", "read", "create", "update", "archive", "restore", "export", "compare", "assign", "summarise")
 
 

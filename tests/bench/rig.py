@@ -21,11 +21,11 @@ _PACKAGES = {"nginx": "nginx", "wrk": "wrk", "taskset": "util-linux"}
 
 
 def program(name):
-    if path := shutil.which(name):
+    if path := shutil.which(name) or shutil.which(name, path="/usr/sbin"):
         return path
     raise BenchError(
         f"{name} is not on PATH: install the package {_PACKAGES[name]}. "
-        "On Debian, `apt-get install nginx wrk` gives all that the benchmark needs, with nginx in /usr/sbin."
+        "On Debian, `apt-get install nginx wrk` gives all that the benchmark needs."
     )
 
 
@@ -56,6 +56,14 @@ def pinned(core, command):
     return [program("taskset"), "-c", str(core), *map(str, command)]
 
 
+def cpu_seconds(pid):
+    """User and system time, to the nanosecond, of all its threads, ended ones too. Children are left out."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise BenchError(f"process {pid} is gone")
+    return time.clock_gettime(clock.value)
+
+
 class Process:
     """A pinned child whose output goes to a log, shown if it fails."""
 
@@ -83,11 +91,7 @@ class Process:
         return BenchError(f"{self.name} {what}\n{self.log.read_text(errors='replace')[-2000:]}")
 
     def cpu_seconds(self):
-        """User and system time, to the nanosecond, of all its threads, ended ones too. Children are left out."""
-        clock = ctypes.c_int()
-        if ctypes.CDLL(None).clock_getcpuclockid(self.popen.pid, ctypes.byref(clock)):
-            raise self.failure("is gone")
-        return time.clock_gettime(clock.value)
+        return cpu_seconds(self.popen.pid)
 
     def wait_until_idle(self):
         def idle():
@@ -101,6 +105,11 @@ class Process:
         """Its own resident set and those of its descendants."""
         root = psutil.Process(self.popen.pid)
         return sum(each.memory_info().rss for each in [root, *root.children(recursive=True)]) / 1e6
+
+    def peak_megabytes(self):
+        """The most that it has had resident."""
+        status = Path(f"/proc/{self.popen.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
     def stop(self):
         self.popen.terminate()
