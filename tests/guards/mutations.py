@@ -10,9 +10,9 @@ def _row(file, old, new, test):
 
 MUTATIONS = {
     "let-everyone-in": _row(
-        "gateway/cli/serving.py",
-        "Public(gateway.identity) if gateway.identity else Local()",
-        "Local()",
+        "gateway/cli/running.py",
+        "Public(identity) if identity else self.gateway.local",
+        "self.gateway.local",
         "guards/test_routes.py::test_every_route_that_is_not_open_refuses_a_bad_credential[missing]",
     ),
     "open-every-page": _row(

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from tests.door import FLEETDOOR, Client, Door, environment, eventually, fleetdoor, toml
-from tests.guards.people import ERAS, KEYS, Person, asked_by, specimen, state_of, stored_bytes
+from tests.guards.people import ERAS, KEYS, Person, asked_by, database, specimen, state_of, stored_bytes
 from tests.puppet import moves
 
 PROMISED = 2  # seconds from a revocation to its effect
@@ -186,6 +186,18 @@ def test_a_session_serves_only_the_caller_that_opened_it(door):
     assert other.http.delete(door.url, headers=session).status_code == 404
     assert door.client(modern=False).post("ping", headers=session).status_code == 401
     assert owner.result("ping") == {}
+
+
+def test_keys_are_refused_while_revocations_cannot_be_read(door_for):
+    door = door_for({}, auth=KEYS)
+    person = Person(door, "admin")
+    person.list()
+    with database(door.directory) as connection:
+        connection.execute("ALTER TABLE counters RENAME TO lost")
+        eventually(lambda: door.logged("keys cannot be read, and are refused until they can"), timeout=30)
+        assert person.post("tools/list").status_code == 503
+        connection.execute("ALTER TABLE lost RENAME TO counters")
+    eventually(lambda: person.post("tools/list").status_code == 200)
 
 
 def test_without_authentication_the_caller_is_a_local_admin_and_proxies_are_refused(door_for, puppet):

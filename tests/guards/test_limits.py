@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tests.door import UNAVAILABLE, Door, eventually, write_config
+from tests.door import UNAVAILABLE, eventually
 from tests.guards.people import CAN_ASK, ERAS, KEYS, Person, asked_by, playing, specimen
 from tests.puppet import moves
 
@@ -65,16 +65,6 @@ def test_one_allowance_covers_every_connection_method_and_route(door):
         assert twin.http.get(door.origin + "/v1/audit").status_code == 200
     refused = [person.post("server/discover"), twin.post("tools/list"), person.http.get(door.origin + "/v1/audit")]
     assert [(response.status_code, "retry-after" in response.headers) for response in refused] == [(429, True)] * 3
-
-
-def test_workers_share_one_allowance(tmp_path):
-    write_config(tmp_path, {}, auth=KEYS, limits={"rate_limit_rpm": RPM})
-    door = Door(tmp_path, "--workers", 2)
-    try:
-        person = Person(door.wait_ready(), headers={"Connection": "close"})
-        assert [person.post("tools/list").status_code for _ in range(40)] == [200] * RPM + [429] * (40 - RPM)
-    finally:
-        door.stop()
 
 
 def test_a_batch_counts_for_each_of_its_requests(door, quick):

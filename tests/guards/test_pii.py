@@ -187,6 +187,15 @@ def test_a_tasks_questions_and_result_are_tokenized(door, app):
     assert result["structuredContent"]["answer"]["content"] == {"answer": token}
 
 
+def test_an_apps_own_state_is_hidden_from_the_caller_and_comes_back_whole(door, crm):
+    person, state = Person(door), f"{EMAIL} [PII_EMAIL_abc]"
+    with playing(crm, {"tools/call": moves.result({"resultType": "input_required", "requestState": state})}):
+        ticket = person.call("echo")["requestState"]
+    person.result("tools/call", {"name": "echo", "requestState": ticket})
+    assert crm.received("tools/call")[-1].params["requestState"] == state
+    assert EMAIL not in ticket
+
+
 def test_a_subscription_by_token_reaches_the_resource_and_its_updates_are_tokenized(door):
     person, admin, uri = Person(door), Person(door, "admin"), f"test://template/{EMAIL}/data"
     hidden = echoed(person, uri, "modern_echo")

@@ -113,12 +113,15 @@ def test_a_forbidden_name_looks_like_an_unknown_one(door, files, method, params,
     assert method not in [request.method for request in asked_by(files, person)]
 
 
-@pytest.mark.parametrize("spelling", ["file:///public/../private/b", "file:///public/%2e%2e%2fprivate%2fb"])
-def test_a_uri_cannot_climb_out_of_what_is_allowed(door, files, spelling):
-    person = Person(door, "reader")
+@pytest.mark.parametrize("role", ["reader", "careful"])
+@pytest.mark.parametrize("rest", ["../private/b", "%2e%2e%2fprivate%2fb", ".\t./private/b", "..\n/private/b", ".. "])
+def test_a_uri_cannot_climb_out_of_what_is_allowed(door, files, role, rest):
+    """URL parsers drop tabs and line breaks, and spaces at the end."""
+    person = Person(door, role, era="bare")
     templates = moves.result({"resourceTemplates": [{"uriTemplate": "file:///public/{+path}", "name": "files"}]})
     with playing(files, {"resources/templates/list": templates}):
-        assert person.error("resources/read", {"uri": spelling})["code"] == -32602
+        assert person.result("resources/read", {"uri": "file:///public/a b/..c"})["contents"]
+        assert person.error("resources/read", {"uri": f"file:///public/{rest}"})["code"] == -32602
 
 
 @pytest.mark.parametrize("role", ["reader", "careful"])
@@ -180,11 +183,12 @@ def test_new_rules_hold_for_callers_who_have_already_listed(door_for, puppet):
     developer, viewer, service = Person(door), Person(door, "viewer"), Person(door, "service")
     assert (callable_by(developer), viewer.names(), service.names()) == (["read", "write"], [], ["read", "write"])
     roles = {"developer": {"deny": ["files/write"]}, "viewer": {"allow": ["files/read"]}, "service": {"trusted": False}}
-    write_config(door.directory, apps, auth=KEYS, roles=roles, limits={"rate_limit_rpm": 5})
+    roles["developer"]["confirm"] = ["files/read"]
+    write_config(door.directory, apps, auth=KEYS, roles=roles, limits={"rate_limit_rpm": 5}, pii={"fields": ["to"]})
     eventually(lambda: door.logged("config reloaded"))
-    assert developer.refusal("write")["code"] == -32602
+    assert [developer.refusal(name)["code"] for name in ("write", "read")] == [-32602, -32021]
     assert (viewer.names(), callable_by(viewer)) == (["read"], ["read"])
-    assert "dana@" not in str(service.call("read", {"to": "dana@example.com"}))
+    assert "Dana Lee" not in str(service.call("read", {"to": "Dana Lee"}))
     assert 429 in [service.post("tools/list").status_code for _ in range(6)]
 
 

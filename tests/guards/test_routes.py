@@ -16,7 +16,8 @@ MCP_PATHS = [base + view + slash for base in ("/v1/mcp", "/mcp") for view in (""
 
 # All that may be had without a credential. A new entry is a decision about security.
 PROBES = ("/healthz", "/readyz")
-SIGN_IN_PAGES = ()
+SCRIPTS = ("main.js", "dom.js", "door.js", "apps.js", "tools.js", "trial.js", "form.js", "audit.js")
+SIGN_IN_PAGES = ("/console", *(f"/console/{name}" for name in ("", "console.css", "icon.svg", *SCRIPTS)))
 DOCUMENTS = (WELL_KNOWN, *(WELL_KNOWN + path for path in MCP_PATHS), *SIGN_IN_PAGES)
 
 OTHER_PATHS = (
