@@ -65,6 +65,7 @@ class Running:
         self.stop = stop
         self.has_started: Callable[[], bool] = lambda: self.gateway.roster.settled
         self._servers: dict[HttpServer, asyncio.Task[None]] = {}
+        self._for_apps: Endpoint | None = None
         self._drained: list[Endpoint] = []
         self._other_routes = console.OtherRoutes(self.gateway)
 
@@ -77,7 +78,7 @@ class Running:
 
     def serve_apps(self, listener: socket.socket) -> None:
         """It goes on during a drain: an app may need the door to finish a call."""
-        self._serve(listener, ForApps(self.gateway.delegation, self.gateway.identity), public=False)
+        self._for_apps = self._serve(listener, ForApps(self.gateway.delegation, self.gateway.identity), public=False)
 
     def _serve(self, listener: socket.socket, entrance: Entrance, *, public: bool) -> Endpoint:
         gateway, config = self.gateway, self.gateway.config
@@ -103,6 +104,8 @@ class Running:
                     await asyncio.sleep(0.02)
 
     async def close(self) -> None:
+        if self._for_apps is not None:
+            self._for_apps.draining = True
         await self.chores.close()
         await self.gateway.stop_apps()  # a call that is still in flight now ends with word that it may have run
         await asyncio.gather(*(server.stop() for server in self._servers), *self._servers.values())

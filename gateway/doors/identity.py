@@ -91,7 +91,10 @@ class Identity:
         """Why a credential no longer holds. Without `expiry`, only revocation counts."""
         if credential.key:
             if expiry and monotonic() - self._fresh_at > TRUST_WITHOUT_STORE:
-                return Fault(Code.OUT_OF_SERVICE, "keys cannot be checked: their database does not answer")
+                return Fault(
+                    Code.OUT_OF_SERVICE,
+                    "keys cannot be checked: their database does not answer. The request did not run.",
+                )
             if credential.key not in self._live:
                 return Fault(Code.UNAUTHENTICATED, "the key is unknown or revoked")
         if expiry and credential.expires <= time():

@@ -12,6 +12,8 @@ from gateway.protocol.faults import Code, Refusal
 from gateway.runtime.recent import Recent
 
 _CLIMBS = re.compile(r"[/\\]\.{1,2}(?:[/\\?#]|\Z)")
+_IGNORED = re.compile(r"[\t\n\r]")
+_CONTROLS = "".join(map(chr, range(33)))
 _ALL = View()
 _GONE = View(apps=[])
 
@@ -86,12 +88,13 @@ def _passes_filter(app: App, tool: str) -> bool:
 
 def _either(globs: Globs, route: Route) -> bool:
     """A rule that restricts holds whether or not it spells the app's prefix, and however a URI is escaped."""
-    other = route.own_name if route.is_tool or "%" not in route.name else _unquoted(route.name)
+    other = route.own_name if route.is_tool else _unquoted(route.own_name)
     return globs.match(route.app, route.name) or globs.match(route.app, other)
 
 
 def _unquoted(uri: str) -> str:
-    return unquote(unquote(uri))
+    """As an app may read it: URL parsers drop tabs and line breaks, and control characters at either end."""
+    return _IGNORED.sub("", unquote(unquote(uri))).strip(_CONTROLS)
 
 
 class Policy:

@@ -215,6 +215,8 @@ class Link:
             placed.set()
 
     async def close(self) -> None:
+        if self.keeper is not None:
+            self.keeper.closed = True
         await self._chores.close()
         self._peer.part()
         await asyncio.sleep(0)

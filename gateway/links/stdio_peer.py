@@ -129,7 +129,7 @@ class StdioPeer:
         adapter = self.keeper.contact or await awake(self.keeper)
         if self.hop.app.interactive and isinstance(adapter, Legacy):
             capabilities = told(bytes(call.capabilities))
-            if capabilities != b"{}":
+            if capabilities != b"{}" and not self.keeper.closed:
                 own = self._own.setdefault((call.caller, capabilities), _OwnProcesses(self, capabilities))
                 adapter = await own.first()
                 if call.method in names.ASKING_METHODS:

@@ -27,6 +27,8 @@ class State(StrEnum):
 
 
 class Keeper(Generic[T]):
+    closed = False  # for good: nothing wakes it again
+
     def __init__(
         self,
         nursery: Nursery,
@@ -52,7 +54,7 @@ class Keeper(Generic[T]):
         self.contact: T | None = None
 
     def launch(self) -> None:
-        if self.state is State.IDLE:
+        if self.state is State.IDLE and not self.closed:
             self._settled = settled = asyncio.Event()
             asyncio.get_running_loop().call_later(self._start_wait, settled.set)
             self._become(State.STARTING, "is still starting")
@@ -66,7 +68,8 @@ class Keeper(Generic[T]):
     async def wake(self) -> T | None:
         """Launches the app if need be, and waits for its first start until `start_wait` after the launch."""
         self.launch()
-        await self._settled.wait()
+        if not self.closed:
+            await self._settled.wait()
         return self.contact
 
     async def _keep(self) -> None:
