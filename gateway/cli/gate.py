@@ -1,22 +1,31 @@
-"""The release gate: did every app answer?"""
+"""The release gate: did every app answer, and does it still serve what it did?"""
 
 import json
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gateway import CommandError
+from gateway.cli import baseline as baselines
+from gateway.cli.baseline import Baseline, Change
 from gateway.cli.client import CannotAsk, DoorClient, Report, read_list
 from gateway.cli.terminal import complain, printable, table
 from gateway.protocol import names
+from gateway.protocol.jsonrpc import decode_fields
+from gateway.views.catalog import Listed, read
 
 _RETRY_EVERY = 0.25
+_FILTERED = "the baseline was saved by a caller who may not see every tool, so only those in it were compared"
 
 
 @dataclass
 class Verdict:
     report: Report
     failures: dict[str, list[str]] = field(default_factory=dict)  # by app
-    error: str = ""  # why the door could not be asked
+    error: str = ""  # why the door could not be asked, or the baseline not be used
+    listed: Listed | None = None
+    baseline: Baseline | None = None
+    changes: list[Change] = field(default_factory=list)
 
     @property
     def status(self) -> int:
@@ -30,12 +39,13 @@ class Verdict:
         self.failures.setdefault(app, []).append(why)
 
 
-def _judge(client: DoorClient, expected: list[str]) -> Verdict:
+def _judge(client: DoorClient, expected: list[str], baseline: Baseline | None) -> Verdict:
     try:
-        report = read_list(client, client.ask(names.TOOLS.method, {}, {names.GATE_KEY: True})).report
+        result = client.ask(names.TOOLS.method, {}, {names.GATE_KEY: True})
+        report = read_list(client, result).report
     except CannotAsk as error:
         return Verdict(Report({}), error=str(error))
-    verdict = Verdict(report)
+    verdict = Verdict(report, listed=(listed := read(decode_fields(result))), baseline=baseline)
     for absent in report.unavailable:
         verdict.fail(absent.app, f"{absent.reason}: {absent.error}")
     for withheld in report.withheld:
@@ -46,13 +56,43 @@ def _judge(client: DoorClient, expected: list[str]) -> Verdict:
             verdict.fail(app, "missing: the door has no such app")
     if not verdict.apps:
         verdict.fail("(fleet)", "empty: the door has no apps")
+    if baseline is not None:
+        verdict.changes = list(baselines.changes(baseline, listed))
+    for change in verdict.changes:
+        if change.breaks:
+            verdict.fail(change.app, f"the tool {change.tool!r} {change.detail}")
     return verdict
 
 
-def run(client: DoorClient, expected: list[str], wait: float, *, as_json: bool, junit: Path | None) -> int:
+def _await_verdict(client: DoorClient, expected: list[str], wait: float, baseline_file: Path | None) -> Verdict:
+    try:
+        baseline = None if baseline_file is None else baselines.load(baseline_file)
+    except CommandError as error:
+        return Verdict(Report({}), error=str(error))
     deadline = time.monotonic() + wait
-    while (verdict := _judge(client, expected)).status and time.monotonic() < deadline:
+    while (verdict := _judge(client, expected, baseline)).status and time.monotonic() < deadline:
         time.sleep(_RETRY_EVERY)
+    return verdict
+
+
+def run(
+    client: DoorClient,
+    expected: list[str],
+    wait: float,
+    *,
+    as_json: bool,
+    junit: Path | None,
+    baseline: Path | None,
+    save: Path | None,
+) -> int:
+    verdict = _await_verdict(client, expected, wait, baseline)
+    if save is not None and verdict.listed is not None and not verdict.status:
+        try:
+            baselines.save(save, verdict.listed)
+        except OSError as error:
+            verdict.error = f"cannot write {save}: {error.strerror}"
+    elif save is not None:
+        complain(f"{save} was not written, since the gate did not pass")
     if as_json:
         print(json.dumps(_document(verdict), indent=2))
     elif verdict.error:
@@ -71,13 +111,16 @@ def run(client: DoorClient, expected: list[str], wait: float, *, as_json: bool, 
 def _document(verdict: Verdict) -> dict[str, object]:
     from msgspec import to_builtins
 
-    return {
+    document: dict[str, object] = {
         "ok": verdict.status == 0,
         "answered": verdict.report.answered,
         "unavailable": to_builtins(verdict.report.unavailable),
         "withheld": to_builtins(verdict.report.withheld),
         "failures": [{"app": app, "error": why} for app, whys in verdict.failures.items() for why in whys],
-    } | ({"error": verdict.error} if verdict.error else {})
+    }
+    if verdict.baseline is not None:
+        document["baseline"] = {"whole": verdict.baseline.whole, "changes": [c._asdict() for c in verdict.changes]}
+    return document | ({"error": verdict.error} if verdict.error else {})
 
 
 def _print(verdict: Verdict) -> None:
@@ -90,6 +133,13 @@ def _print(verdict: Verdict) -> None:
     for withheld in verdict.report.withheld:
         if not withheld.reason.startswith("malformed"):
             print(printable(f"note: {withheld.app}'s {withheld.name} is withheld ({withheld.reason})"))
+    if verdict.baseline is not None and not verdict.baseline.whole:
+        print(f"note: {_FILTERED}")
+    for change in verdict.changes:
+        if not change.breaks:
+            print(printable(f"note: {change.app}'s {change.tool} {change.detail}"))
+        if change.kind == "description":
+            print(f"  - {printable(change.before)}\n  + {printable(change.after)}")
     count = "1 app" if len(answered) == 1 else f"all {len(answered)} apps"
     print(f"\nFAIL: {printable(', '.join(failures))}" if failures else f"\nPASS: {count} answered")
 

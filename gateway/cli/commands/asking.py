@@ -17,6 +17,11 @@ def gate(
     wait: Annotated[float, typer.Option(min=0, metavar="SECS", help="Keep trying for this long.")] = 0,
     as_json: AsJson = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a JUnit report.")] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Fail if a tool in this manifest is gone or requires a new argument."),
+    ] = None,
+    save: Annotated[Path | None, typer.Option(metavar="FILE", help="If the gate passes, write the manifest.")] = None,
     config: ConfigOption = None,
 ) -> None:
     """The release gate. Exit 0 if every app answered, 1 if not, 2 if the door could not be asked."""
@@ -24,7 +29,8 @@ def gate(
     from gateway.cli.gate import run
 
     expected = [name.strip() for name in ",".join(expect or ()).split(",") if name.strip()]
-    raise typer.Exit(run(DoorClient(url, config), expected, wait, as_json=as_json, junit=junit))
+    client = DoorClient(url, config)
+    raise typer.Exit(run(client, expected, wait, as_json=as_json, junit=junit, baseline=baseline, save=save))
 
 
 @commands.command()
