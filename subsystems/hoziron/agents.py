@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from subsystems.hoziron import templates
 from subsystems.hoziron.definitions import Definitions, Model
 from subsystems.hoziron.door import Delegate
-from subsystems.hoziron.failure import Failure, missing_extra
+from subsystems.hoziron.failure import Failure, ToolErred, missing_extra
 
 if TYPE_CHECKING:
     from subsystems.hoziron.model_loop import Loop
@@ -49,7 +49,7 @@ class Errand:
         try:
             return await self.delegate.call(tool, arguments)
         except Failure as failure:
-            self.acted = before or failure.may_have_run
+            self.acted = before or failure.may_have_run or isinstance(failure, ToolErred)
             raise
 
 

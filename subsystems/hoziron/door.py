@@ -14,7 +14,7 @@ from typing import Any
 import anyio
 import httpx
 
-from subsystems.hoziron.failure import CallerGone, Failure, NotYet
+from subsystems.hoziron.failure import CallerGone, Failure, NotYet, ToolErred
 
 TOKEN_SECONDS = 300
 _RENEW_EARLY = 30
@@ -103,7 +103,7 @@ class Delegate:
         if not result.get("isError"):
             return result.get("structuredContent", text)
         may_have_run = (result.get("_meta") or {}).get("fleetdoor/mayHaveRun")
-        kind = NotYet if may_have_run is False else Failure
+        kind = NotYet if may_have_run is False else ToolErred
         raise kind(f"{tool} failed: {text}", may_have_run=bool(may_have_run))
 
     async def events(self, query: dict[str, str | int]) -> Any:

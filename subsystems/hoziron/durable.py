@@ -10,10 +10,10 @@ import logging
 import time
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetWorkflowID
 from dbos import error as dbos_error
+from sqlalchemy import URL
 
 from subsystems.hoziron import conditions, templates
 from subsystems.hoziron.actions import Actions, persistently
@@ -73,7 +73,7 @@ class Engine:
 
 def _url_of(location: Path | str) -> str:
     if isinstance(location, Path):
-        return f"sqlite:///{quote(str(location))}"
+        return URL.create("sqlite", database=str(location)).render_as_string()
     return "postgresql://" + location.partition("://")[2]
 
 

@@ -19,6 +19,10 @@ class NotYet(Failure):
     """Nothing was done, and the same request may work later: an app is starting, or the caller is rate limited."""
 
 
+class ToolErred(Failure):
+    """The call reached its app, and came back as an error."""
+
+
 class CallerGone(Failure):
     """The caller's credential was revoked or has expired."""
 

@@ -20,6 +20,7 @@ from subsystems.hoziron.definitions import Definitions, Model
 from subsystems.hoziron.failure import CallerGone, Failure
 
 _CALLS_FOR_EACH_STEP = 10
+_LARGEST_BOUND = 1000
 
 pydantic_ai.BANNER_ENABLED = False
 
@@ -93,7 +94,12 @@ class _Watched(WrapperModel):
     ) -> ModelResponse:
         await self._errand.progress(f"Asking {self.model_name}")
         async with self._errand.delegate.audited("model_interaction", "model.request", self.model_name):
-            return await super().request(messages, model_settings, model_request_parameters)
+            try:
+                return await super().request(messages, model_settings, model_request_parameters)
+            except AgentRunError:
+                raise
+            except Exception as error:  # the Anthropic client lets a reply of the wrong shape through
+                raise AgentRunError(f"{type(error).__name__}: {error}") from error
 
 
 def _tool(errand: Errand, listed: dict[str, Any], alias: str) -> Tool[Any]:
@@ -107,8 +113,21 @@ def _tool(errand: Errand, listed: dict[str, Any], alias: str) -> Tool[Any]:
 
     # In order, since a model's later call often counts on the effect of an earlier one.
     return Tool.from_schema(
-        call, alias, listed.get("description"), listed["inputSchema"], sequential=True, strict=False
+        call, alias, listed.get("description"), _for_a_model(listed["inputSchema"]), sequential=True, strict=False
     )
+
+
+def _for_a_model(schema: Any) -> Any:
+    """llama.cpp turns a schema into a grammar, and fails on a large bound. The tool's app still enforces it."""
+    if isinstance(schema, list):
+        return [_for_a_model(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: _for_a_model(part)
+        for key, part in schema.items()
+        if not (key in ("maxLength", "maxItems") and isinstance(part, int) and part > _LARGEST_BOUND)
+    }
 
 
 def _connect(model: Model) -> Backend:
