@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from gateway import CommandError, __version__
-from gateway.cli.commands import asking, login, onboarding, running, state
+from gateway.cli.commands import asking, login, onboarding, running, state, status
 from gateway.cli.terminal import complain
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (running, asking, onboarding, state, login):
+for group in (running, asking, status, onboarding, state, login):
     app.add_typer(group.commands)
 
 

@@ -6,7 +6,10 @@ import importlib
 from gateway.app import Gateway
 from gateway.doors.replies import Asgi, Receive, Scope, Send
 
-OPEN_PAGES: frozenset[str] = frozenset()
+_SCRIPTS = ("main.js", "dom.js", "door.js", "apps.js", "tools.js", "trial.js", "form.js", "audit.js")
+ASSETS = tuple(f"/console/{name}" for name in ("console.css", "icon.svg", *_SCRIPTS))
+
+OPEN_PAGES = frozenset({"/console", "/console/", *ASSETS})
 """What is served without a credential, beside the health checks and the well-known document."""
 
 

@@ -5,12 +5,12 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from gateway.app import Gateway
-from gateway.console import manifest, prefixes, records, weave
+from gateway.console import manifest, page, prefixes, records, status, weave
 from gateway.doors.replies import Asgi, Receive, Scope, Send
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.jsonrpc import error_response
 
-ROUTERS = (manifest.router, records.router, weave.router)
+ROUTERS = (manifest.router, page.router, records.router, status.router, weave.router)
 
 
 def as_fault(error: Exception) -> Fault:
