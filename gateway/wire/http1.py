@@ -1,9 +1,11 @@
 """HTTP/1.1 on a pooled connection, parsed by httptools."""
 
+from collections.abc import AsyncIterator
+
 import httptools
 
 from gateway.wire.pool import Connection, Pool
-from gateway.wire.transport import BadFraming
+from gateway.wire.transport import BadFraming, Upload
 
 _MAX_HEAD = 256 << 10
 
@@ -15,8 +17,20 @@ class Http1(Connection):
         self._headers: dict[bytes, bytes] = {}
         self._head_size = 0
         self._in_body = False
+        self._verb = b""
+
+    async def frame_upload(self, verb: bytes, target: bytes, headers: bytes, body: Upload) -> AsyncIterator[bytes]:
+        self._verb, chunked = verb, body.size is None
+        length = b"Transfer-Encoding: chunked" if body.size is None else b"Content-Length: %d" % body.size
+        yield b"%b %b HTTP/1.1\r\n%b%b\r\n\r\n" % (verb, target, headers, length)
+        async for chunk in body.chunks:
+            if chunk:
+                yield b"%x\r\n%b\r\n" % (len(chunk), chunk) if chunked else chunk
+        if chunked:
+            yield b"0\r\n\r\n"
 
     def frame(self, verb: bytes, target: bytes, headers: bytes, body: bytes) -> bytes:
+        self._verb = verb
         return b"%b %b HTTP/1.1\r\n%bContent-Length: %d\r\n\r\n%b" % (verb, target, headers, len(body), body)
 
     def parse(self, data: bytes) -> None:
@@ -36,7 +50,8 @@ class Http1(Connection):
             self.finish(reusable=False)  # such a body ends with the connection
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self._headers[name.lower()] = value
+        if self._headers.setdefault(name.lower(), value) != value and not self._in_body:
+            self._headers[name.lower()] += b", " + value
 
     def on_headers_complete(self) -> None:
         if self.receiver is None:
@@ -44,6 +59,8 @@ class Http1(Connection):
         if (status := self._parser.get_status_code()) >= 200:
             self._in_body = True
             self.receiver.on_head(status, self._headers)
+            if self._verb == b"HEAD":  # the parser cannot be told that no body follows
+                self.finish(reusable=False)
 
     def on_body(self, chunk: bytes) -> None:
         if self.receiver is not None:
@@ -53,7 +70,7 @@ class Http1(Connection):
         self._headers = {}
         if self._in_body:  # otherwise it was an interim 1xx
             self._in_body, self._head_size = False, 0
-            self.finish(self._parser.should_keep_alive())
+            self.finish(self._parser.should_keep_alive() and self._verb != b"HEAD")
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)

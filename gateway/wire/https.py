@@ -2,6 +2,7 @@
 
 import asyncio
 import ssl
+from collections.abc import AsyncIterator
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
@@ -10,7 +11,7 @@ import httpx
 from gateway.protocol.headers import pairs
 from gateway.runtime.chores import Chores
 from gateway.wire.pool import IDLE_LIFE
-from gateway.wire.transport import BadFraming, Flight, NotSent, Receiver
+from gateway.wire.transport import BadFraming, Flight, NotSent, Receiver, Upload, joined
 
 
 @cache
@@ -29,8 +30,15 @@ def new_client(timeout: float | None) -> httpx.AsyncClient:
 
 
 class _Reading:
-    def __init__(self, task: "asyncio.Task[None]") -> None:
+    def __init__(self, task: "asyncio.Task[None]", wanted: asyncio.Event) -> None:
         self._task = task
+        self._wanted = wanted
+
+    def pause(self) -> None:
+        self._wanted.clear()
+
+    def resume(self) -> None:
+        self._wanted.set()
 
     def leave(self, receiver: Receiver, *, satisfied: bool) -> None:
         if not satisfied:
@@ -46,16 +54,32 @@ class Https:
         self._reads = Chores()
 
     async def request(self, verb: bytes, target: bytes, headers: bytes, body: bytes, receiver: Receiver) -> Flight:
-        request = httpx.Request(verb.decode(), self._origin + target.decode(), headers=[*pairs(headers)], content=body)
-        return _Reading(self._reads.start(self._read(request, receiver)))
+        return self._start(verb, target, headers, body, receiver)
 
-    async def _read(self, request: httpx.Request, receiver: Receiver) -> None:
+    async def stream(self, verb: bytes, target: bytes, headers: bytes, body: Upload, receiver: Receiver) -> Flight:
+        length = b"" if body.size is None else b"Content-Length: %d\r\n" % body.size
+        return self._start(verb, target, headers + length, body.chunks, receiver)
+
+    def _start(
+        self, verb: bytes, target: bytes, headers: bytes, body: bytes | AsyncIterator[bytes], receiver: Receiver
+    ) -> Flight:
+        try:
+            url = httpx.URL(self._origin + target.decode())
+        except httpx.InvalidURL as error:
+            raise NotSent(f"cannot be sent this request: {error}") from None
+        request = httpx.Request(verb.decode(), url, headers=[*pairs(headers)], content=body)
+        wanted = asyncio.Event()
+        wanted.set()
+        return _Reading(self._reads.start(self._read(request, receiver, wanted)), wanted)
+
+    async def _read(self, request: httpx.Request, receiver: Receiver, wanted: asyncio.Event) -> None:
         try:
             response = await self._client.send(request, stream=True)
             try:
-                receiver.on_head(response.status_code, {name.lower(): value for name, value in response.headers.raw})
+                receiver.on_head(response.status_code, joined(response.headers.raw))
                 async for chunk in response.aiter_raw():
                     receiver.on_data(chunk)
+                    await wanted.wait()
             finally:
                 await response.aclose()
         except (httpx.ConnectError, httpx.ProxyError) as error:

@@ -3,10 +3,12 @@
 import asyncio
 import os
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
 from time import monotonic
 from typing import cast
 
-from gateway.wire.transport import BadFraming, Flight, NotSent, Receiver
+from gateway.runtime.chores import Chores
+from gateway.wire.transport import BadFraming, Flight, NotSent, Receiver, Upload
 
 # A call that meets a connection just as the app closes it may have run, and cannot be sent again. So we close first:
 # gunicorn waits 2 s, uvicorn and Node 5 s.
@@ -16,13 +18,18 @@ _LINGER = 1.0
 
 
 class Connection(asyncio.Protocol, ABC):
-    """A framing fills in `frame` and `parse`, and calls `finish` at the end of each response."""
+    """A framing fills in `frame`, `frame_upload` and `parse`, and calls `finish` at the end of each response."""
 
     def __init__(self, pool: "Pool") -> None:
         self.pool = pool
         self.receiver: Receiver | None = None
         self.idle_since = 0.0
         self._reusable = False
+        self._uploading: asyncio.Task[None] | None = None
+        self._drained: asyncio.Event | None = None  # while the peer reads more slowly than we write
+
+    @abstractmethod
+    def frame_upload(self, verb: bytes, target: bytes, headers: bytes, body: Upload) -> AsyncIterator[bytes]: ...
 
     @abstractmethod
     def frame(self, verb: bytes, target: bytes, headers: bytes, body: bytes) -> bytes: ...
@@ -50,7 +57,7 @@ class Connection(asyncio.Protocol, ABC):
     def finish(self, reusable: bool) -> None:
         receiver, self.receiver = self.receiver, None
         # An app may answer before it has read the request, and the rest would then precede the next one.
-        self._reusable = reusable and not self.transport.get_write_buffer_size()
+        self._reusable = reusable and self._uploading is None and not self.transport.get_write_buffer_size()
         if not self._reusable:
             self.transport.abort()
         if receiver is not None:
@@ -68,7 +75,38 @@ class Connection(asyncio.Protocol, ABC):
         else:
             self._drop(ConnectionAbortedError())
 
+    def pause(self) -> None:
+        self.transport.pause_reading()
+
+    def resume(self) -> None:
+        self.transport.resume_reading()
+
+    def pause_writing(self) -> None:
+        self._drained = asyncio.Event()
+
+    def resume_writing(self) -> None:
+        drained, self._drained = self._drained, None
+        if drained is not None:
+            drained.set()
+
+    def upload(self, parts: AsyncIterator[bytes]) -> None:
+        self._uploading = self.pool.uploads.start(self._upload(parts))
+
+    async def _upload(self, parts: AsyncIterator[bytes]) -> None:
+        try:
+            async for part in parts:
+                if self.transport.is_closing():
+                    return
+                self.transport.write(part)
+                if self._drained is not None:
+                    await self._drained.wait()
+        except OSError as error:
+            self._drop(error)
+        self._uploading = None
+
     def _drop(self, error: Exception) -> None:
+        if self._uploading is not None:
+            self._uploading.cancel()
         receiver, self.receiver = self.receiver, None
         self.pool.idle.pop(self, None)
         self.transport.abort()
@@ -83,6 +121,7 @@ class Pool:
         self._tidying = False
         self.idle: dict[Connection, None] = {}
         self.open: set[Connection] = set()
+        self.uploads = Chores()
 
     async def request(self, verb: bytes, target: bytes, headers: bytes, body: bytes, receiver: Receiver) -> Flight:
         connection = self.idle.popitem()[0] if self.idle else await self._dial()
@@ -90,6 +129,14 @@ class Pool:
             raise NotSent("closed the connection at once")
         connection.receiver = receiver
         connection.transport.write(connection.frame(verb, target, headers, body))
+        return connection
+
+    async def stream(self, verb: bytes, target: bytes, headers: bytes, body: Upload, receiver: Receiver) -> Flight:
+        connection = await self._dial()  # an idle one could be closed by the app before the first part is written
+        if connection.transport.is_closing():
+            raise NotSent("closed the connection at once")
+        connection.receiver = receiver
+        connection.upload(connection.frame_upload(verb, target, headers, body))
         return connection
 
     async def _dial(self) -> Connection:
@@ -125,3 +172,4 @@ class Pool:
         self.idle.clear()
         for connection in list(self.open):
             connection.transport.abort()
+        await self.uploads.close()

@@ -1,6 +1,7 @@
 """One HTTP exchange, whatever carries it."""
 
-from typing import Protocol
+from collections.abc import AsyncIterator, Iterable
+from typing import NamedTuple, Protocol
 
 
 class BadFraming(Exception):
@@ -9,6 +10,13 @@ class BadFraming(Exception):
 
 class NotSent(Exception):
     """No connection could be made, so the peer saw nothing."""
+
+
+class Upload(NamedTuple):
+    """A request body that is sent as it is read. Its chunks may end in an `OSError`, which ends the exchange."""
+
+    chunks: AsyncIterator[bytes]
+    size: int | None
 
 
 class Receiver(Protocol):
@@ -27,9 +35,25 @@ class Flight(Protocol):
     def leave(self, receiver: Receiver, *, satisfied: bool) -> None:
         """The receiver wants no more. Unless it is satisfied, the connection closes at once."""
 
+    def pause(self) -> None:
+        """Stops reading the response. Whoever pauses must resume, at the latest in `on_end`."""
+
+    def resume(self) -> None: ...
+
 
 class Transport(Protocol):
     async def request(self, verb: bytes, target: bytes, headers: bytes, body: bytes, receiver: Receiver) -> Flight:
         """Sends a request and returns. `headers` is a block of lines. Raises `NotSent`."""
 
+    async def stream(self, verb: bytes, target: bytes, headers: bytes, body: Upload, receiver: Receiver) -> Flight:
+        """The same, and the body follows as fast as the peer reads it. ZAP must know its size."""
+
     async def close(self) -> None: ...
+
+
+def joined(headers: Iterable[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
+    """Headers as a receiver gets them: names in lower case, and the values of a repeated one in one list."""
+    values: dict[bytes, dict[bytes, None]] = {}
+    for name, value in headers:
+        values.setdefault(name.lower(), {})[value] = None
+    return {name: b", ".join(repeats) for name, repeats in values.items()}

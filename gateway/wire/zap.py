@@ -5,12 +5,12 @@ then the variable fields. The fixed section refers to each by (distance from the
 """
 
 import struct
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from functools import lru_cache
 
 from gateway.protocol.headers import pairs
 from gateway.wire.pool import Connection, Pool
-from gateway.wire.transport import BadFraming
+from gateway.wire.transport import BadFraming, Upload, joined
 
 MAX_FRAME = 64 << 20
 REQUEST, RESPONSE, STREAM_HEAD, STREAM_DATA, STREAM_END = range(1, 6)
@@ -34,13 +34,14 @@ def _block_of_lines(lines: bytes) -> bytes:
     return header_block(pairs(lines))
 
 
-def request_frame(verb: bytes, target: bytes, block: bytes, body: bytes) -> bytes:
-    fields = (verb, target, b"HTTP/1.1", block, body, b"")
+def request_frame(verb: bytes, target: bytes, block: bytes, body: bytes, to_follow: int = 0) -> bytes:
+    """The frame, less the last `to_follow` bytes of its body."""
+    fields = (verb, target, b"HTTP/1.1", block, body)
     references: list[int] = []
     distance = 48  # from the first reference to the end of the fixed section
-    for field in fields:
-        references += (distance, len(field)) if field else (0, 0)
-        distance += len(field) - 8
+    for length in (len(verb), len(target), 8, len(block), len(body) + to_follow, 0):
+        references += (distance, length) if length else (0, 0)
+        distance += length - 8
     size = _REQUEST.size + distance
     return b"".join((size.to_bytes(4), _REQUEST.pack(_MAGIC, 1, REQUEST << 8, 16, size, *references), *fields))
 
@@ -60,7 +61,8 @@ def _headers(block: bytes) -> dict[bytes, bytes]:
             raise BadFraming("sent a ZAP header block that ends early")
         texts.append(block[at + 4 : end])
         at = end
-    return dict(zip(map(bytes.lower, texts[::2]), texts[1::2], strict=True))
+    headers = dict(zip(map(bytes.lower, texts[::2]), texts[1::2], strict=True))
+    return headers if len(headers) * 2 == len(texts) else joined(zip(texts[::2], texts[1::2], strict=True))
 
 
 def read_message(message: bytes) -> tuple[int, int, dict[bytes, bytes], bytes]:
@@ -88,6 +90,12 @@ class Zap(Connection):
 
     def frame(self, verb: bytes, target: bytes, headers: bytes, body: bytes) -> bytes:
         return request_frame(verb, target, _block_of_lines(headers), body)
+
+    async def frame_upload(self, verb: bytes, target: bytes, headers: bytes, body: Upload) -> AsyncIterator[bytes]:
+        assert body.size is not None
+        yield request_frame(verb, target, header_block(pairs(headers)), b"", body.size)
+        async for chunk in body.chunks:
+            yield chunk
 
     def parse(self, data: bytes) -> None:
         self._parts.append(data)
