@@ -136,4 +136,7 @@ class Roster:
         return b"\1" if in_use else b""
 
     async def close(self) -> None:
+        for bus in (self._place.family, self._place.peers):
+            if bus is not None:
+                bus.give_up()
         await asyncio.gather(self._chores.close(), *(link.close() for link in self.links.values()))

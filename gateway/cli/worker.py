@@ -17,7 +17,7 @@ from gateway.guards.ledger import SharedLedger
 from gateway.runtime.bus import Gone, Note
 
 
-async def _work(node: str, parent: str, number: int, line: int, listener: int, shared: int) -> None:
+async def _work(node: str, parent: str, number: int, line: int, listener: int, shared: int, board: int) -> None:
     stop = Stop()
 
     def orphaned() -> None:
@@ -37,18 +37,23 @@ async def _work(node: str, parent: str, number: int, line: int, listener: int, s
         door.gateway.reload(workers.unpack(payload))
         return b""
 
-    async def first_starts() -> None:
-        with suppress(Gone):
-            await bus.ask(parent, workers.STARTED, b"")
+    async def wait_for(topic: str) -> None:
+        while not stop.insisted:
+            with suppress(Gone):  # a parent that was only slow is asked again
+                await bus.ask(parent, topic, b"%d" % number)
+                return
+            await asyncio.sleep(0.1)
 
     try:
         bus.serve(workers.RELOAD, reload)
-        door.has_started = door.chores.start(first_starts()).done
+        door.has_started = door.chores.start(wait_for(workers.STARTED)).done
         door.gateway.start()
         door.serve_clients(socket.socket(fileno=listener))
         await reload(await bus.ask(parent, workers.SERVING, node.encode()))
         await stop.asked.wait()
         await door.drain()
+        others = door.chores.start(wait_for(workers.DRAINED))
+        await door.drain(lambda: not others.done())
     finally:
         await door.close()
 

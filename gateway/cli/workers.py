@@ -1,12 +1,12 @@
 """`--workers N`: the parent's side. Workers accept on the parent's socket, and get their config from it."""
 
 import asyncio
+import pickle
 import socket
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
@@ -21,7 +21,7 @@ from gateway.runtime.bus import Note
 from gateway.runtime.chores import Backoff, Chores
 from gateway.runtime.log import log
 
-BRIEFING, SERVING, STARTED, RELOAD = "briefing", "serving", "started", "reload"
+BRIEFING, SERVING, STARTED, RELOAD, DRAINED = "briefing", "serving", "started", "reload", "drained"
 
 
 class Briefing(msgspec.Struct):
@@ -32,11 +32,13 @@ class Briefing(msgspec.Struct):
 
 
 def pack(config: Config) -> bytes:
-    return msgspec.msgpack.encode(config, enc_hook=str)
+    """Exactly, down to 5 against 5.0: an app's socket is named by a hash of its settings. Only a worker reads it."""
+    return pickle.dumps(config)
 
 
 def unpack(data: bytes) -> Config:
-    return msgspec.msgpack.decode(data, type=Config, dec_hook=lambda kind, value: Path(value))
+    config: Config = pickle.loads(data)
+    return config
 
 
 class Crew:
@@ -44,10 +46,12 @@ class Crew:
         self._size = size
         self._listener = listener
         self._shared = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the crew)
+        self._board = tempfile.TemporaryFile()  # noqa: SIM115 (where the workers take turns)
         self._ledger = SharedLedger(self._shared.fileno(), size + 1, 0)
         self._hub = Hub(new_node())
         self._running: dict[int, asyncio.subprocess.Process] = {}
         self._serving: set[bytes] = set()
+        self._drained: set[int] = set()
         self._chores = Chores()
         self._draining = False
         self._failed = False
@@ -71,7 +75,14 @@ class Crew:
                 await asyncio.sleep(0.02)
             return b""
 
-        for topic, server in ((BRIEFING, brief), (SERVING, serving), (STARTED, started)):
+        async def drained(payload: bytes, note: Note) -> bytes:
+            """Workers leave together: one that is done may hold what another's call still needs."""
+            self._drained.add(int(payload))
+            while self._draining and not self._drained.issuperset(self._running):
+                await asyncio.sleep(0.02)
+            return b""
+
+        for topic, server in ((BRIEFING, brief), (SERVING, serving), (STARTED, started), (DRAINED, drained)):
             bus.serve(topic, server)
         for number in range(1, self._size + 1):
             self._chores.start(self._keep(number))
@@ -84,7 +95,7 @@ class Crew:
         backoff = Backoff(0.1, 5)
         while not self._draining:
             node, (ours, theirs) = new_node(), socket.socketpair()
-            descriptors = theirs.fileno(), self._listener.fileno(), self._shared.fileno()
+            descriptors = theirs.fileno(), self._listener.fileno(), self._shared.fileno(), self._board.fileno()
             await self._hub.add(node, ours)
             with theirs:
                 # In a session of its own, so that Ctrl-C reaches the parent alone, which then drains them in order.
@@ -95,8 +106,11 @@ class Crew:
                     stdin=asyncio.subprocess.DEVNULL,
                     start_new_session=True,
                 )
+            if self._draining:  # it began while this one was being launched
+                process.kill()
             status = await process.wait()
             del self._running[number]
+            self._drained.discard(number)
             self._ledger.strike(number)
             if not self._draining:
                 self._failed = True

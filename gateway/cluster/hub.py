@@ -11,6 +11,7 @@ from gateway.runtime.bus import EVERYONE, Bus
 from gateway.wire.cork import Cork
 
 _ROSTER = "*"  # the address of the message that lists the nodes
+_MAX_UNREAD = 512 << 20
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(tuple[str, bytes]).decode
@@ -26,6 +27,8 @@ class _Line(asyncio.Protocol):
         self.transport = cast(asyncio.Transport, Cork(transport))
 
     def send(self, to: str, data: bytes) -> None:
+        if self.transport.get_write_buffer_size() > _MAX_UNREAD:
+            self.transport.abort()  # a worker that has lost its line ends, and is replaced
         frame = _encode((to, data))
         self.transport.write(len(frame).to_bytes(4) + frame)
 

@@ -17,9 +17,12 @@ from redis.exceptions import RedisError
 from gateway.runtime.bus import EVERYONE, Bus
 from gateway.runtime.chores import Backoff, Chores
 from gateway.runtime.log import log
+from gateway.runtime.recent import Recent
 from gateway.runtime.sweep import Deadline
 
 _PATIENCE = 1.0
+# A process draws this part of an allowance ahead, so that a busy caller does not cost a round trip for each request.
+_AHEAD = 2000
 _FAILURES = (RedisError, OSError, TimeoutError)
 _Posts = list[tuple[str, bytes, asyncio.Future[int]]]
 _Takes = dict[tuple[str, int], list[asyncio.Future[float | None]]]
@@ -51,6 +54,9 @@ class RedisLink:
         self._loop = asyncio.get_running_loop()
         self._posts: _Posts = []
         self._takes: _Takes = {}
+        self._in_hand: Recent[tuple[str, int], int] = Recent(10_000)
+        self._granted: asyncio.Future[float | None] = self._loop.create_future()
+        self._granted.set_result(0)
         self._work = asyncio.Event()
         self._tried = asyncio.Event()
         self._chores = Chores()
@@ -72,6 +78,9 @@ class RedisLink:
 
     def take(self, caller: str, rpm: int) -> "asyncio.Future[float | None]":
         """Zero, or the seconds until a request will be let through. None if Redis cannot say."""
+        if in_hand := self._in_hand.get((caller, rpm)):
+            self._in_hand[caller, rpm] = in_hand - 1
+            return self._granted
         future: asyncio.Future[float | None] = self._loop.create_future()
         if self.is_up:
             self._takes.setdefault((caller, rpm), []).append(future)
@@ -141,9 +150,15 @@ class RedisLink:
 
     async def _take_all(self, takes: _Takes) -> None:
         keys = [f"{self._prefix}rate:{caller}" for caller, _ in takes]
-        arguments = [value for (_, rpm), waiting in takes.items() for value in (60e6 / rpm, len(waiting))]
-        verdicts = await self._spend(keys, arguments)
-        for waiting, granted, wait in zip(takes.values(), verdicts[::2], verdicts[1::2], strict=True):
+        asked = [(60e6 / rpm, len(waiting) + rpm // _AHEAD) for (_, rpm), waiting in takes.items()]
+        verdicts = await self._spend(keys, [value for pair in asked for value in pair])
+        for (key, waiting), granted, wait in zip(takes.items(), verdicts[::2], verdicts[1::2], strict=True):
+            while granted > len(waiting) and self._takes.get(key):  # these came meanwhile, and are next
+                waiting.append(self._takes[key].pop(0))
+            if key in self._takes and not self._takes[key]:
+                del self._takes[key]
+            if granted > len(waiting):
+                self._in_hand.put(key, granted - len(waiting))
             for index, future in enumerate(waiting):
                 if not future.done():
                     future.set_result(0 if index < granted else max(wait, 1) / 1e6)

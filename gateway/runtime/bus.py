@@ -2,11 +2,11 @@
 
 import asyncio
 import itertools
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
-from time import monotonic
 from typing import Protocol
 
 import msgspec
@@ -15,7 +15,7 @@ from gateway.runtime.chores import Chores
 
 EVERYONE = ""
 _PING_EVERY = 1.0
-_SILENCE = 5.0
+_UNANSWERED_PINGS = 5  # counted and not timed, so that a node that stood still does not blame the others
 _BROADCAST_WAIT = 1.0
 
 Note = Callable[[bytes], None]
@@ -68,13 +68,17 @@ class Bus:
         self._servers: dict[str, Server] = {}
         self._asked: dict[int, _Asked] = {}
         self._serving: dict[tuple[str, int], asyncio.Task[None]] = {}
-        self._heard: dict[str, float] = {}
+        self._topics_in_hand: Counter[str] = Counter()
+        self._unanswered: dict[str, int] = {}
         self._chores = Chores()
         self._chores.start(self._ping())
 
     def serve(self, topic: str, server: Server) -> None:
         """A topic that a node does not serve gets an empty reply."""
         self._servers[topic] = server
+
+    def is_serving(self, topic: str) -> bool:
+        return self._topics_in_hand[topic] > 0
 
     def _post(self, to: str, kind: _Kind, number: int, topic: str = "", payload: bytes = b"") -> "asyncio.Future[int]":
         return self._carrier.post(to, _encode(_Envelope(self.node, kind, number, topic, payload)))
@@ -132,7 +136,7 @@ class Bus:
                     self._post(sender, _Kind.FAILED, number)
             self._post(sender, _Kind.PONG, 0)
         elif kind is _Kind.PONG:
-            self._heard[sender] = monotonic()
+            self._unanswered[sender] = 0
         elif asked := self._asked.get(message.id):
             self._take(asked, message)
 
@@ -159,9 +163,11 @@ class Bus:
             self._post(message.sender, _Kind.NOTE, message.id, "", payload)
 
         kind, reply = _Kind.FAILED, b""
+        self._topics_in_hand[message.topic] += 1
         try:
             kind, reply = _Kind.DONE, await self._run(message, note)
         finally:
+            self._topics_in_hand[message.topic] -= 1
             self._post(message.sender, kind, message.id, "", reply)
 
     def gone(self, node: str) -> None:
@@ -172,6 +178,13 @@ class Bus:
             if sender == node:
                 task.cancel()
 
+    def give_up(self) -> None:
+        """This node is ending: what it has asked of any one other is cancelled there, and fails here."""
+        for number, asked in self._asked.items():
+            if asked.node != EVERYONE:
+                self._post(asked.node, _Kind.CANCEL, number)
+                self._take(asked, _Envelope(asked.node, _Kind.FAILED))
+
     async def _ping(self) -> None:
         while True:
             await asyncio.sleep(_PING_EVERY)
@@ -179,9 +192,10 @@ class Bus:
             for number, asked in self._asked.items():
                 if asked.node != EVERYONE:
                     waiting.setdefault(asked.node, []).append(number)
-            self._heard = {node: self._heard.get(node, monotonic()) for node in waiting}
+            self._unanswered = {node: self._unanswered.get(node, 0) for node in waiting}
             for node, numbers in waiting.items():
-                if monotonic() - self._heard[node] > _SILENCE:
+                self._unanswered[node] += 1
+                if self._unanswered[node] > _UNANSWERED_PINGS:
                     self.gone(node)
                 else:
                     self._chores.start(self._ping_node(node, numbers))
