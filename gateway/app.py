@@ -103,7 +103,10 @@ class Gateway:
         handler: Handler = link.request
         if app.delegate:
             handler = self.delegation.guard(handler, link.name)
-        handler = self.limiter.guard_app(handler, lambda: link.in_flight + len(link.hop.parked))
+        if self.place.family is None:
+            handler = self.limiter.guard_app(handler, lambda: link.in_flight + len(link.hop.parked))
+        else:
+            handler = self.limiter.guard_shared_app(handler, link.name, lambda: len(link.hop.parked))
         if engine is not None:
             from gateway.guards.pii import PiiGuard
 

@@ -94,13 +94,17 @@ class Running:
     def _is_ready(self) -> bool:
         return self.has_started() and not self.stop.asked.is_set() and not self.gateway.journal.broken
 
+    def _is_busy(self) -> bool:
+        redis = self.gateway.place.redis
+        return any(server.is_busy for server in self._servers) or bool(redis and redis.bus.is_serving("call"))
+
     async def drain(self, also_busy: Callable[[], object] = bool) -> None:
         for endpoint in self._drained:
             endpoint.draining = True
         self.gateway.fleet.subscriptions.close()
         with suppress(TimeoutError):
             async with asyncio.timeout(self.gateway.config.server.drain_timeout):
-                while (also_busy() or any(server.is_busy for server in self._servers)) and not self.stop.insisted:
+                while (also_busy() or self._is_busy()) and not self.stop.insisted:
                     await asyncio.sleep(0.02)
 
     async def close(self) -> None:
@@ -108,5 +112,8 @@ class Running:
             self._for_apps.draining = True
         await self.chores.close()
         await self.gateway.stop_apps()  # a call that is still in flight now ends with word that it may have run
+        await asyncio.sleep(0.05)  # for those words to leave
+        for endpoint in self._drained:
+            endpoint.sessions.close()
         await asyncio.gather(*(server.stop() for server in self._servers), *self._servers.values())
         await self.gateway.close()

@@ -106,5 +106,5 @@ async def report(request: Request, gateway: TheGateway, visitor: TheVisitor) -> 
 @router.post("/v1/delegation")
 async def renew(request: Request, gateway: TheGateway, visitor: TheVisitor) -> Response:
     with _refusals_recorded(request, gateway, visitor):
-        token = gateway.delegation.renew(visitor.caller, (await _from_an_app(request, visitor, _Renewal)).grant)
+        token = await gateway.delegation.renew(visitor.caller, (await _from_an_app(request, visitor, _Renewal)).grant)
     return json_response({"token": token, "expires_in": TOKEN_LIFE})

@@ -62,32 +62,33 @@ class Delegation:
     def _token(self, grant: _Grant) -> str:
         return self._seal.close((grant, int(time()) + TOKEN_LIFE), "token")
 
-    def _holder(self, grant: _Grant) -> Holder:
+    async def _holder(self, grant: _Grant) -> Holder:
         credential = Credential(grant.key, grant.expires or float("inf"), depth=grant.depth)
         if grant.app not in self.apps or (grant.key and self._identity is None):
             raise Fault(Code.UNAUTHENTICATED, "the delegation no longer holds")
         if self._identity is None:
             return Holder(grant.caller, credential, 0)
+        await self._identity.catch_up(grant.key)
         if fault := self._identity.lapsed(credential, expiry=True):
             raise fault
         return Holder(self._identity.vetted(grant.caller), credential, 0)
 
-    def check(self, header: bytes | None) -> Holder:
+    async def check(self, header: bytes | None) -> Holder:
         """For the apps' own socket. An app by itself has no role."""
         text = bearer(header).decode()
         if (token := self._seal.open(text, tuple[_Grant, int], "token")) and token[1] > time():
-            return self._holder(token[0])
+            return await self._holder(token[0])
         for app in self.apps:
             if hmac.compare_digest(text, self.app_key(app)):
                 return Holder(Caller(APP_PREFIX + app), Credential(depth=1), 0)
         raise Fault(Code.UNAUTHENTICATED, "the token is unknown or has expired")
 
-    def renew(self, asker: Caller, sealed: str) -> str:
+    async def renew(self, asker: Caller, sealed: str) -> str:
         grant = self._seal.open(sealed, _Grant, "grant")
         if grant is None or asker != Caller(APP_PREFIX + grant.app):
             raise Refusal(Code.FORBIDDEN, "this is not a grant to this app")
         try:
-            self._holder(grant)
+            await self._holder(grant)
         except Fault as fault:
             if fault.kind is not Code.UNAUTHENTICATED:
                 raise

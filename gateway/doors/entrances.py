@@ -66,4 +66,4 @@ class ForApps:
         return None
 
     async def check(self, headers: Mapping[bytes, bytes]) -> Holder:
-        return self._delegation.check(headers.get(b"authorization"))
+        return await self._delegation.check(headers.get(b"authorization"))

@@ -76,9 +76,14 @@ class Identity:
             holder = Holder(self.vetted(caller), credential, min(expires, time() + _REMEMBER_TOKEN))
         return self._holders.put(header, holder)
 
+    async def catch_up(self, digest: str) -> None:
+        """A key may have been made a moment ago, even after a read that is still under way began."""
+        for _ in range(1 if self._reading is None or self._reading.done() else 2):
+            if digest and digest not in self._live:
+                await self._refresh()
+
     async def _by_key(self, digest: str) -> Holder:
-        if digest not in self._live:  # it may have been made a moment ago
-            await self._refresh()
+        await self.catch_up(digest)
         key = self._live.get(digest)
         expires = float("inf") if key is None or key.expires is None else key.expires / 1e6
         credential = Credential(digest, expires)

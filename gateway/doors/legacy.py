@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import Literal
 
@@ -12,10 +13,11 @@ from msgspec.structs import replace
 from gateway.doors import shapes
 from gateway.doors.following import Following
 from gateway.doors.modern import check_headers
+from gateway.doors.polling import needs_a_task, run_as_task
 from gateway.doors.questions import Questions
 from gateway.doors.requests import MAX_CAPABILITIES, Reply, Request, Visitor, call_of
 from gateway.protocol import jsonrpc, names
-from gateway.protocol.calls import NO_CAPABILITIES, Call, Fields, Handler, Notify
+from gateway.protocol.calls import NO_CAPABILITIES, Call, Fields, Handler, Notify, Outcome, Parking
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.jsonrpc import Id, Message, fields_of, members, param, raw
 
@@ -64,12 +66,15 @@ class Conversation:
             if reply.streams and (token is not None or self.log_level is not None):
                 call.wants_progress, call.log_level = token is not None, self.log_level
                 call.notify = _notifier(reply, token)
-            outcome = await self._handler(call)
-            while self.version and outcome.needs_input:  # tickets cap the rounds
-                asked = members(outcome.fields.get("inputRequests"))
-                answers = await self._questions.ask(asked, self.capabilities, reply, self._question_timeout)
-                state = {"requestState": outcome.fields["requestState"], "inputResponses": raw(answers)}
-                outcome = await self._handler(replace(call, params=call.params | state))
+            call.parking = Parking()
+            try:
+                outcome = await self._handler(call)
+            except Fault as fault:
+                if not (self.version and needs_a_task(call, fault)):
+                    raise
+                outcome = await run_as_task(call, partial(self._whole, reply), partial(self._ask, reply))
+            if self.version and outcome.needs_input:
+                outcome = await self._whole(reply, call, outcome)
         except Fault as fault:
             if fault.kind is Code.NO_RESOURCE and self.version:
                 fault.code = -32002
@@ -78,6 +83,24 @@ class Conversation:
             del self.running[reply]
             self.used = monotonic()
         return shapes.for_legacy(call.method, outcome.fields, self.version) if self.version else outcome.fields
+
+    async def _whole(self, reply: Reply, call: Call, outcome: Outcome | None = None) -> Outcome:
+        """Puts each round of questions to the client, and retries. Tickets cap the rounds."""
+        outcome = outcome or await self._handler(call)
+        while outcome.needs_input:
+            parking = call.parking or Parking()
+            try:
+                answers = await self._ask(reply, members(outcome.fields.get("inputRequests")), parking.ended)
+                state = {"requestState": outcome.fields["requestState"], "inputResponses": raw(answers)}
+                call = replace(call, params=call.params | state, parking=Parking())
+                outcome = await self._handler(call)
+            finally:
+                if parking.abandon is not None:  # it does nothing once the call has been resumed
+                    parking.abandon()
+        return outcome
+
+    async def _ask(self, reply: Reply, requests: Fields, ended: "asyncio.Future[None] | None" = None) -> Fields:
+        return await self._questions.ask(requests, self.capabilities, reply, self._question_timeout, ended)
 
     def hear(self, message: Message) -> None:
         """Takes a notification, or the answer to a question."""

@@ -11,6 +11,7 @@ from gateway.protocol import jsonrpc, names
 from gateway.protocol.calls import Fields
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.jsonrpc import Id, Message, fields_of, members, peek, raw
+from gateway.runtime.chores import first_of
 from gateway.runtime.sweep import Deadline
 
 _ids = itertools.count(secrets.randbelow(2**48))  # apart from those of other processes that serve the session
@@ -28,22 +29,35 @@ class Questions:
             waiting.set_result(message)
         return waiting is not None
 
-    async def ask(self, requests: Fields, capabilities: Raw, reply: Reply, timeout: float) -> Fields:
-        """The `inputResponses` for an outcome's `inputRequests`."""
+    async def ask(
+        self,
+        requests: Fields,
+        capabilities: Raw,
+        reply: Reply,
+        timeout: float,
+        ended: "asyncio.Future[None] | None" = None,
+    ) -> Fields:
+        """The `inputResponses` for an outcome's `inputRequests`. None of them, if the call has `ended` first."""
         questions = {key: _question(members(request), capabilities, reply) for key, request in requests.items()}
         ids: dict[str, Id] = {key: next(_ids) for key in questions}
         try:
             for key, (method, params) in questions.items():
                 self._open[ids[key]] = asyncio.get_running_loop().create_future()
                 reply.push(jsonrpc.request(ids[key], method, params))
+            responses = {}
             with Deadline(timeout):
-                return {key: _response(key, await self._open[ids[key]]) for key in questions}
+                for key in questions:
+                    answer = self._open[ids[key]]
+                    await first_of(answer, ended or answer)
+                    if not answer.done():
+                        return {}
+                    responses[key] = _response(key, answer.result())
+            return responses
         except TimeoutError:
             raise Fault(Code.INTERNAL, f"the client did not answer a question within {timeout:g} s") from None
         finally:
             for question_id in ids.values():
-                waiting = self._open.pop(question_id)
-                if waiting.cancelled() or not waiting.done():
+                if not self._open.pop(question_id).done():
                     reply.push(jsonrpc.notification(names.CANCELLED, {"requestId": question_id}))
 
 

@@ -18,7 +18,7 @@ Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
 Asgi = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers = Sequence[tuple[bytes, bytes]]
 
-MAX_BACKLOG = 4 << 20  # bytes that may wait for a slow reader, beside the message that it is reading
+MAX_BACKLOG = 4 << 20  # bytes that may wait for a slow reader, beside the largest message
 _KEEP_ALIVE_EVERY = 15  # rings
 _RING_EVERY = 1.0
 _JSON = (b"content-type", b"application/json")
@@ -41,7 +41,7 @@ class HttpReply:
     _queue: deque[bytes] | None = None
     _watcher: asyncio.Task[None] | None = None
     _writer: asyncio.Task[None] | None = None
-    _backlog = 0
+    _backlog = _largest = 0
 
     def __init__(self, visitor: Visitor, receive: Receive, send: Send) -> None:
         self._visitor = visitor
@@ -53,6 +53,10 @@ class HttpReply:
     @property
     def streams(self) -> bool:
         return b"text/event-stream" in self._visitor.headers.get(b"accept", b"")
+
+    @property
+    def _is_behind(self) -> bool:
+        return self._backlog - self._largest > MAX_BACKLOG
 
     def ring(self) -> None:
         self.due = monotonic() + _RING_EVERY
@@ -81,12 +85,13 @@ class HttpReply:
         """An empty message only opens the stream, or keeps it alive."""
         if self.cancelled or self._task is None:
             return
-        if self._backlog > MAX_BACKLOG:
+        if self._is_behind:
             self.cancel()
             return
         if self._queue is None:
             self._queue = deque()
         self._queue.append(sse.event(one_line(message)) if message else sse.KEEP_ALIVE)
+        self._largest = max(self._largest, len(self._queue[-1]))
         self._backlog += len(self._queue[-1])
         if self._writer is None:
             self._writer = asyncio.create_task(self._write(self._queue, opening=not self.streaming))
@@ -98,7 +103,7 @@ class HttpReply:
         while queue:
             events = b"".join(queue)
             queue.clear()
-            self._backlog = 0
+            self._backlog = self._largest = 0
             await self._send({"type": "http.response.body", "body": events, "more_body": True})
         self._writer = self._queue = None
 
@@ -113,7 +118,7 @@ class HttpReply:
         """Ends the response with no result. A reader that fell behind is just cut off."""
         if self._lapse is not None and not self.streaming:
             raise self._lapse
-        if self._backlog <= MAX_BACKLOG:
+        if not self._is_behind:
             if self._writer is not None:
                 await asyncio.wait([self._writer], timeout=1)
             if not self.streaming:

@@ -4,7 +4,7 @@ import asyncio
 import re
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 import uvicorn
@@ -16,7 +16,22 @@ from gateway.wire.cork import Cork
 
 MAX_HEAD = 128 << 10
 _UPGRADE = re.compile(rb"\r\n[Uu]pgrade:[^\r\n]*")
+_STUCK_AFTER = 5
 _KEEP_ALIVE = 75  # longer than clients keep a connection, so that none is closed under a call
+
+
+class _Socket(Cork):
+    def close(self) -> None:
+        """A transport would wait for ever to send what a client does not read."""
+        super().close()
+        self._cut_if_stuck(-1)
+
+    def _cut_if_stuck(self, before: int) -> None:
+        with suppress(RuntimeError, AttributeError):  # it has closed meanwhile
+            if (left := self.get_write_buffer_size()) == before:
+                self.abort()
+            elif left:
+                asyncio.get_running_loop().call_later(_STUCK_AFTER, self._cut_if_stuck, left)
 
 
 class _Connection(HttpToolsProtocol):
@@ -24,7 +39,7 @@ class _Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, Cork(transport))
+        self.transport = cast(asyncio.Transport, _Socket(transport))
         self._await_head()
 
     def data_received(self, data: bytes) -> None:

@@ -53,6 +53,11 @@ class Sessions:
             if not held:
                 del self._by_caller[caller]
 
+    def close(self) -> None:
+        for held in self._by_caller.values():
+            for conversation in held.values():
+                conversation.close()
+
     async def expire(self) -> None:
         while True:
             await asyncio.sleep(min(self._idle_life, 60))

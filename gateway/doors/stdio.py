@@ -31,13 +31,17 @@ class _Pipes:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._outgoing: SimpleQueue[bytes] = SimpleQueue()
-        self._queued = self._written = 0
+        self._queued = self._written = self._largest = 0
         self._writer = threading.Thread(target=self._write_all, daemon=True)
         self._writer.start()
 
     @property
     def backlog(self) -> int:
         return self._queued - self._written
+
+    @property
+    def is_behind(self) -> bool:
+        return self.backlog - self._largest > MAX_BACKLOG
 
     def read(self, feed: Callable[[bytes], None], ended: Callable[[], None]) -> None:
         async def take(data: bytes) -> None:
@@ -56,6 +60,7 @@ class _Pipes:
 
     def write(self, message: bytes) -> None:
         line = jsonrpc.one_line(message) + b"\n"
+        self._largest = max(self._largest if self.backlog else 0, len(line))
         self._queued += len(line)
         self._outgoing.put(line)
 
@@ -115,7 +120,7 @@ class StdioDoor:
             asyncio.get_running_loop().call_soon(self._conversation.hear, message)
 
     def _push(self, message: bytes) -> None:
-        if message and (self._pipes.backlog < MAX_BACKLOG or b'"id"' in message[:32]):  # a slow reader loses notices
+        if message and (not self._pipes.is_behind or b'"id"' in message[:32]):  # a slow reader loses notices
             self._pipes.write(message)
 
     async def _listen(self) -> None:

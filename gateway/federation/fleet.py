@@ -13,7 +13,7 @@ from gateway.federation.subscriptions import Subscriptions
 from gateway.federation.tasks import TASK_TYPE, TaskIds
 from gateway.federation.tickets import Ticket, Tickets
 from gateway.protocol import names
-from gateway.protocol.calls import INPUT_REQUIRED, Call, Handler, Outcome, Route, Scope
+from gateway.protocol.calls import INPUT_REQUIRED, Call, Handler, Outcome, Parking, Route, Scope
 from gateway.protocol.faults import Code, Fault, Outage
 from gateway.protocol.headers import check_mirrors
 from gateway.protocol.jsonrpc import fields_of, members, param, raw
@@ -61,6 +61,8 @@ class Fleet:
         }
 
     def compose(self, fleet: list[Member]) -> None:
+        if any(self.members.get(new.name, new).app.prefix != new.app.prefix for new in fleet):
+            self._lists.forget()  # rules are written on the new names
         for member in set(self.members.values()) - set(fleet):
             member.chores.cancel()
         self.members = {member.name: member for member in fleet}
@@ -143,12 +145,12 @@ class Fleet:
         except Outage as outage:
             return _report(call, route.app, outage)
         kind = outcome.fields.get("resultType")
+        if about_task or kind == TASK_TYPE:
+            outcome = Outcome(self._task_ids.sealed(call, route, outcome.fields))
         if kind == INPUT_REQUIRED:
             return self._tickets.issue(call, route.app, ticket, outcome)
         if uris := linked_uris(outcome.fields):
             await self._owners.note(call.caller, route.app, uris)
-        if about_task or kind == TASK_TYPE:
-            return Outcome(self._task_ids.sealed(call, route, outcome.fields))
         return outcome
 
     def _restated(self, call: Call, route: Route, naming: str, ticket: Ticket | None, about_task: bool) -> Call:
@@ -159,6 +161,7 @@ class Fleet:
             asked.notify = self._task_ids.sealing(call, route, call.notify)
         if ticket is not None:
             self._tickets.redeem(call, ticket)
+            asked.parking = call.parking = call.parking or Parking()  # in case this round is one too many
             if ticket.app != route.app:
                 raise Fault(Code.INVALID_PARAMS, f"{call.name} has changed owner since its question was asked")
             if ticket.state is not None:

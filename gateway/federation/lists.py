@@ -56,6 +56,9 @@ class Lists:
         key = (call.caller, call.view, kind.method)
         return self._tables.use(key) or self._tables.put(key, Table())
 
+    def forget(self) -> None:
+        self._tables.clear()
+
     async def answer(self, call: Call) -> Outcome:
         kind = names.LISTS[call.method]
         params = {key: value for key, value in call.params.items() if key not in ("cursor", "requestState")}

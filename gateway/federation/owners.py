@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 from gateway.federation.lists import Lists, Table
 from gateway.protocol.calls import Call, Caller, Fields, Route
 from gateway.protocol.faults import Code, Fault, Refusal, Unknown
-from gateway.protocol.jsonrpc import peek
+from gateway.protocol.jsonrpc import members, peek
 from gateway.protocol.names import RESOURCES, TEMPLATES, TOOLS, Kind
 from gateway.runtime.bus import Bus, Note
 from gateway.runtime.recent import Recent
@@ -99,6 +99,8 @@ class Owners:
 
 
 def linked_uris(result: Fields) -> list[str]:
+    if "result" in result:  # of a task
+        result = members(result["result"])
     blocks: Raw | None = result.get("content") or result.get("messages") or result.get("contents")
     uris = []
     if blocks is not None and _MENTIONS_URI(blocks):

@@ -39,6 +39,13 @@ class TaskIds:
                     fields[outer] = raw(self.sealed(call, route, {k: v for k, v in nested.items() if k != "task"}))
                 elif inner in nested:
                     fields[outer] = raw(nested | {inner: self.sealed(call, route, members(nested[inner]))})
+        if questions := peek(fields.get("inputRequests"), dict[str, Fields], None):
+            for question in questions.values():
+                if params := members(question.get("params")):
+                    question["params"] = raw(
+                        params | self.sealed(call, route, {k: v for k, v in params.items() if k == "_meta"})
+                    )
+            fields["inputRequests"] = raw(questions)
         return fields
 
     def sealing(self, call: Call, route: Route, notify: Notify) -> Notify:

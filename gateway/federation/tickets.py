@@ -50,6 +50,8 @@ class Tickets:
     def issue(self, call: Call, app: str, previous: Ticket | None, outcome: Outcome) -> Outcome:
         number = previous.round + 1 if previous else 1
         if number > MAX_ROUNDS:
+            if call.parking is not None and call.parking.abandon is not None:
+                call.parking.abandon()
             raise Fault(Code.INTERNAL, f"{app} asked for input more than {MAX_ROUNDS} times in one call")
         ticket = Ticket(
             self._node, app, number, secrets.token_hex(8), peek(outcome.fields.get("requestState"), str, None)

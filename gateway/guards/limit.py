@@ -56,11 +56,31 @@ class Limiter:
 
         return handle
 
+    def guard_shared_app(self, inner: Handler, app: str, parked: Callable[[], int]) -> Handler:
+        """`guard_app` for workers, which count together."""
+        key = f"\0{app}"  # no caller has this name
+
+        async def handle(call: Call) -> Outcome:
+            if not call.route or call.method == LISTEN:
+                return await inner(call)
+            most = math.inf if "requestState" in call.params else self.limits.max_calls_per_app - parked()
+            if self._ledger.enter(key, False, most, 0):
+                raise self._overloaded()
+            try:
+                return await inner(call)
+            finally:
+                self._ledger.leave(key, False)
+
+        return handle
+
+    def _overloaded(self) -> Outage:
+        return Outage(Reason.OVERLOADED, f"already has {self.limits.max_calls_per_app} requests in flight")
+
     def guard_app(self, inner: Handler, in_flight: Callable[[], int]) -> Handler:
         def handle(call: Call) -> Awaitable[Outcome]:
             # Every list asks every app. An answer to a question is let through too: it lets a call end.
             if call.route and in_flight() >= self.limits.max_calls_per_app and "requestState" not in call.params:
-                raise Outage(Reason.OVERLOADED, f"already has {self.limits.max_calls_per_app} requests in flight")
+                raise self._overloaded()
             return inner(call)
 
         return handle

@@ -2,6 +2,7 @@
 
 from gateway.links.channel import Exchange
 from gateway.protocol.calls import Caller
+from gateway.protocol.names import ASKING_METHODS
 
 
 class Audience:
@@ -23,7 +24,10 @@ class Audience:
             self._mixed |= self._caller not in (None, exchange.call.caller)
             self._caller = exchange.call.caller
 
-    def pick(self) -> Exchange | None:
-        if self._mixed or (len(self.calls) > 1 and not self._single_client):
+    def pick(self, *, to_ask: bool = False) -> Exchange | None:
+        calls = [
+            each for each in self.calls if not (to_ask and (each.settled or each.call.method not in ASKING_METHODS))
+        ]
+        if self._mixed or not calls or (len(calls) > 1 and not self._single_client):
             return None
-        return next(reversed(self.calls), None)
+        return calls[-1]

@@ -25,6 +25,7 @@ class Exchange(ABC):
 
     status = 0  # HTTP's, where there is one
     session_id = b""
+    _end: "asyncio.Future[None] | None" = None
     _backlog: tuple[Message | Outage, ...] = ()
 
     def __init__(self, channel: "Channel", call: Call, hear: Hear) -> None:
@@ -66,6 +67,20 @@ class Exchange(ABC):
     def settle(self, end: Message | Outage) -> None:
         self._put(end)
         self.settled = True
+        if self._end is not None and not self._end.done():
+            self._end.set_result(None)
+
+    def end(self) -> "asyncio.Future[None]":
+        """Done once it is settled."""
+        self._end = self._end or self._waiter.get_loop().create_future()
+        if self.settled and not self._end.done():
+            self._end.set_result(None)
+        return self._end
+
+    def unasked(self) -> list[Message]:
+        """Takes the app's requests that nobody has seen yet."""
+        backlog, self._backlog = self._backlog, ()
+        return [item for item in backlog if isinstance(item, Message) and item.method is not None]
 
     def _put(self, item: Message | Outage) -> None:
         if not self._waiter.done():

@@ -54,6 +54,7 @@ class Hop:
         self.output = Output(name, self.redact)
         self.capabilities: Fields = {}
         self.instructions = ""
+        self.rested = False  # stopped for being idle: its lists are what they were, so its waking is no news
         self.greeted = asyncio.Event()
         self._forwarded = [header.lower().encode() for header in self.app.forward_headers]
         self._via = self._via_line(())

@@ -1,12 +1,16 @@
 """An app that speaks HTTP or ZAP: remote, on a Unix socket, or started by the door."""
 
 import asyncio
+from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 from time import monotonic
 from urllib.parse import urlsplit
 
+import msgspec
+
+from gateway.config.schema import App
 from gateway.links.channel import Channel
 from gateway.links.era import is_modern
 from gateway.links.hop import Hop
@@ -18,7 +22,6 @@ from gateway.links.streams import SseChannel, request_target
 from gateway.protocol import headers, names
 from gateway.protocol.calls import NOBODY, Call, Caller, Handler, Outcome
 from gateway.protocol.faults import Code, Fault, Outage, Reason
-from gateway.protocol.jsonrpc import encode
 from gateway.runtime.recent import Recent
 from gateway.supervisor.children import Child, StartFailed
 from gateway.wire.http1 import Http1
@@ -38,11 +41,16 @@ def transport_to(url: str) -> tuple[Transport, str]:
     return Https(f"https://{host}"), host
 
 
+def _spelled(hop: Hop) -> bytes:
+    """The same for equal settings, however the file wrote them."""
+    return msgspec.json.encode((hop.name, msgspec.convert(msgspec.to_builtins(hop.app), App)), order="deterministic")
+
+
 class HttpPeer:
     def __init__(self, hop: Hop) -> None:
         self._hop = hop
         app = hop.app
-        self._socket = app.socket or (hop.door.nursery.socket_path(encode((hop.name, app))) if app.run else "")
+        self._socket = app.socket or (hop.door.nursery.socket_path(_spelled(hop)) if app.run else "")
         if self._socket:
             self.transport: Transport = Pool(self._socket, Zap if app.wire == "zap" else Http1)
             host, target = "localhost:80", b"/sse" if app.type == "sse" else b"/mcp"  # the Python SDK wants a port
@@ -56,9 +64,7 @@ class HttpPeer:
         parent = hop.door.parent  # a session has state, so workers share the one that their parent holds
         self._legacy: Handler = self._in_session if parent is None else partial(parent, hop.name)
         self._era: Handler | None = None
-        self._sessions: Recent[tuple[Caller, bytes, bytes], Legacy] = Recent(
-            hop.config.server.max_sessions, lambda legacy: legacy.session.close()
-        )
+        self._sessions: Recent[tuple[Caller, bytes, bytes], Legacy] = Recent(hop.config.server.max_sessions)
         self._expiring = False
         self.keeper = keeper_of(hop, self._start) if app.run else None
 
@@ -110,6 +116,9 @@ class HttpPeer:
         return await legacy.request(call)
 
     def _new_session(self, capabilities: bytes) -> Legacy:
+        if len(self._sessions) >= self._hop.config.server.max_sessions:  # whoever holds the most makes room
+            ((holder, _),) = Counter(key[0] for key in self._sessions).most_common(1)
+            self._sessions.pop(next(key for key in self._sessions if key[0] == holder)).session.close()
         if not self._expiring:
             self._expiring = True
             self._hop.chores.start(self._expire_sessions())

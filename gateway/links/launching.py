@@ -51,11 +51,14 @@ def keeper_of(hop: Hop, start: Start[T], *, shared: bool = True) -> Keeper[T]:
             log.warning("app down", app=hop.name, error=hop.redact(detail))
         else:
             log.info(f"app {'stopped' if state is State.IDLE else state}", app=hop.name)
-        if state in (State.UP, State.DOWN):
+        if state is State.DOWN or (state is State.UP and keeper.was_missed):
+            hop.rested = False
+        if state in (State.UP, State.DOWN) and not hop.rested:
             hop.announce()
 
     times = {"start_wait": hop.app.start_wait, "start_timeout": hop.app.start_timeout}
-    return Keeper(hop.door.nursery, start, changed, restart=shared, **times)
+    keeper: Keeper[T] = Keeper(hop.door.nursery, start, changed, restart=shared, **times)
+    return keeper
 
 
 async def awake(keeper: Keeper[T]) -> T:

@@ -23,7 +23,11 @@ from gateway.protocol.jsonrpc import Id, Message, fields_of, members, peek
 def told(capabilities: bytes, *, roots: bool = True) -> bytes:
     """What a legacy app is told of a client's capabilities: those that the door can carry."""
     sent = members(Raw(capabilities))
-    kept: dict[str, object] = {name: sent[name] for name in ("elicitation", "sampling") if name in sent}
+    kept: dict[str, object] = {
+        name: {feature: {} for feature in features if feature in members(sent[name])}
+        for name, features in (("elicitation", ("form", "url")), ("sampling", ("context", "tools")))
+        if name in sent
+    }
     if roots and "roots" in sent:
         kept["roots"] = {}
     if ui := members(sent.get("extensions")).get(names.UI_EXTENSION):
@@ -108,6 +112,8 @@ class Legacy:
             message = await exchange.next()
         outcome = exchange.outcome(message)
         self._leave(exchange)
+        if exchange.call.route is not None and exchange.call.route.needs_task:
+            return Outcome(_told_of(exchange.call, outcome.fields))
         return outcome
 
     def _leave(self, exchange: Exchange) -> None:
@@ -116,6 +122,8 @@ class Legacy:
             self.session.later(lambda: self.session.tell(notice))
         exchange.close()
         self.audience.calls.pop(exchange, None)
+        for question in exchange.unasked():
+            self._unclaimed(question)
         if self.freed is not None:
             self.freed()
 
@@ -129,10 +137,12 @@ class Legacy:
             exchange.call = retry
             try:
                 answer = members(retry.params.get("inputResponses")).get(names.PARKED_QUESTION)
-                if answer is None:
+                if answer is not None:
+                    await self._answer(exchange, _reply(question, answer))
+                elif not exchange.settled:
                     return await self._conclude(exchange, question)
-                if not exchange.settled:  # the app may have given up on it
-                    await self.session.tell(_reply(question, answer))
+                else:
+                    self._unclaimed(question)
                 return await self._conclude(exchange, await exchange.next())
             except BaseException as error:
                 if isinstance(error, Outage):
@@ -144,12 +154,32 @@ class Legacy:
             self._dismiss(question, "the client did not answer")
             self._leave(exchange)
 
-        key = self._hop.parked.park(call.caller, resume, abandon)
+        key = self._hop.parked.park(call.caller, resume, abandon, call.parking)
         if key is None:
             return None
         exchange.call = replace(call, notify=None)  # that request's stream is about to end
-        asked = {names.PARKED_QUESTION: {"method": question.method, "params": question.params or {}}}
+        if call.parking is not None:
+            call.parking.ended = exchange.end()
+        asked = {names.PARKED_QUESTION: {"method": question.method, "params": _told_of(call, question.params or {})}}
         return Outcome({"resultType": INPUT_REQUIRED} | fields_of(inputRequests=asked, requestState=key))
+
+    async def _answer(self, exchange: Exchange, answer: bytes) -> None:
+        """It is sent even if the call has ended: on a shared stream the question may have been another call's."""
+        try:
+            await self.session.tell(answer)
+        except Outage:
+            if not exchange.settled:
+                raise
+
+    def _unclaimed(self, question: Message) -> None:
+        """Its call has ended. Only for a single client can it have been another call's."""
+        (self._dismiss if self._hop.door.sole_client is None else self._rehome)(question)
+
+    def _rehome(self, question: Message) -> None:
+        if question.method in names.QUESTIONS and (asked := self.audience.pick(to_ask=True)) is not None:
+            asked.take(question)
+        else:
+            self._dismiss(question)
 
     def _dismiss(self, question: Message, why: str = "the gateway cannot ask a client this now") -> None:
         if question.method == "ping":
@@ -162,10 +192,7 @@ class Legacy:
         if message.method == names.RESOURCE_UPDATED:
             self._pass_update(message.params or {})
         elif message.id is not UNSET:
-            if message.method in names.QUESTIONS and (asked := self.audience.pick()) is not None:
-                asked.take(message)
-            else:
-                self._dismiss(message)
+            self._rehome(message)
         elif message.method != names.CANCELLED:  # an answer that the app no longer wants does it no harm
             guess = exchange is None and message.method != names.PROGRESS
             self._hop.hear(self.audience.pick() if guess else exchange or self._owner(message), message)
@@ -228,6 +255,16 @@ class Legacy:
             if updated == uri or updated.startswith(uri.rstrip("/") + "/"):  # it may be a part of the resource
                 for notify in subscribers:
                     notify(names.RESOURCE_UPDATED, params)
+
+
+def _told_of(call: Call, fields: Fields) -> Fields:
+    """A client that asked for no task hears of none, though the door has run its call as one."""
+    meta = members(fields.get("_meta"))
+    if call.route is None or not call.route.needs_task or "task" in call.params or names.RELATED_TASK_KEY not in meta:
+        return fields
+    del meta[names.RELATED_TASK_KEY]
+    rest = {name: value for name, value in fields.items() if name != "_meta"}
+    return rest | fields_of(_meta=meta) if meta else rest
 
 
 def _says_forgotten(fault: Fault) -> bool:

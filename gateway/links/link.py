@@ -121,6 +121,7 @@ class Link:
             if keeper.state in (State.IDLE, State.STARTING):
                 self._used = monotonic()
             elif self.is_idle and not (in_use_elsewhere and await in_use_elsewhere(self.name)) and self.is_idle:
+                self.hop.rested = keeper.state is State.UP
                 await keeper.stop()
 
     async def _greet(self) -> None:

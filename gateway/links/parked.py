@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gateway.protocol.calls import Call, Caller, Handler, Outcome
+from gateway.protocol.calls import Call, Caller, Handler, Outcome, Parking
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.jsonrpc import peek
 
@@ -30,7 +30,7 @@ class Parked:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def park(self, caller: Caller, resume: Handler, abandon: Callable[[], None]) -> str | None:
+    def park(self, caller: Caller, resume: Handler, abandon: Callable[[], None], parking: Parking | None) -> str | None:
         """None when there is no room."""
         own = sum(waiting.caller == caller for waiting in self._waiting.values())
         if len(self._waiting) >= MAX_PARKED or own >= MAX_PARKED_FOR_A_CALLER:
@@ -38,9 +38,12 @@ class Parked:
         key = _PREFIX + secrets.token_hex(12)
 
         def expire() -> None:
-            del self._waiting[key]
-            abandon()
+            if waiting := self._waiting.pop(key, None):
+                waiting.expiry.cancel()
+                abandon()
 
+        if parking is not None:
+            parking.abandon = expire
         self._waiting[key] = _Waiting(caller, resume, asyncio.get_running_loop().call_later(self._lifetime, expire))
         return key
 

@@ -18,7 +18,8 @@ from gateway.supervisor.children import Child, StartFailed
 from gateway.supervisor.keeper import Keeper, State
 from gateway.wire.cork import Cork
 
-PROCESSES_FOR_A_CALLER = 4
+PROCESSES_FOR_A_CLIENT = 4  # one caller with one set of capabilities
+PROCESSES_FOR_A_CALLER = 8
 PROCESSES_FOR_AN_APP = 64
 
 Adapter = Modern | Legacy
@@ -56,7 +57,8 @@ async def _start(hop: Hop, capabilities: bytes, stack: AsyncExitStack, *, probe:
 class _OwnProcesses:
     """One caller's processes of an interactive app. A call has one to itself, so a question there is that call's."""
 
-    def __init__(self, peer: "StdioPeer", capabilities: bytes) -> None:
+    def __init__(self, peer: "StdioPeer", caller: Caller, capabilities: bytes) -> None:
+        self.caller = caller
         self._peer = peer
         self._capabilities = capabilities
         self._freed = asyncio.Event()
@@ -71,11 +73,11 @@ class _OwnProcesses:
         self.used = monotonic()
         self.keepers = [keeper for keeper in self.keepers if keeper.state is not State.DOWN]
         if not self.keepers and not self._grow():
-            raise Outage(Reason.OVERLOADED, f"already runs {PROCESSES_FOR_AN_APP} processes for its callers")
+            raise Outage(Reason.OVERLOADED, "already runs as many processes as it may, for this caller or for all")
         return await awake(self.keepers[0])
 
     def _grow(self) -> bool:
-        if len(self.keepers) >= PROCESSES_FOR_A_CALLER or not self._peer.make_room(self):
+        if len(self.keepers) >= PROCESSES_FOR_A_CLIENT or not self._peer.make_room(self):
             return False
         hop = self._peer.hop
         keeper = keeper_of(hop, partial(_start, hop, self._capabilities, probe=False), shared=False)
@@ -130,16 +132,24 @@ class StdioPeer:
         if self.hop.app.interactive and isinstance(adapter, Legacy):
             capabilities = told(bytes(call.capabilities))
             if capabilities != b"{}" and not self.keeper.closed:
-                own = self._own.setdefault((call.caller, capabilities), _OwnProcesses(self, capabilities))
-                adapter = await own.first()
+                key = call.caller, capabilities
+                own = self._own.setdefault(key, _OwnProcesses(self, *key))
+                try:
+                    adapter = await own.first()
+                finally:
+                    if not own.keepers:
+                        self._own.pop(key, None)
                 if call.method in names.ASKING_METHODS:
                     return own.request
         return adapter.request
 
     def make_room(self, asking: _OwnProcesses) -> bool:
-        if sum(len(own.keepers) for own in self._own.values()) < PROCESSES_FOR_AN_APP:
-            return True
-        idle = [key for key, own in self._own.items() if own is not asking and own.keepers and not own.in_use]
+        pools = {key: own for key, own in self._own.items() if own.caller == asking.caller}
+        if sum(len(own.keepers) for own in pools.values()) < PROCESSES_FOR_A_CALLER:
+            pools = self._own
+            if sum(len(own.keepers) for own in pools.values()) < PROCESSES_FOR_AN_APP:
+                return True
+        idle = [key for key, own in pools.items() if own is not asking and own.keepers and not own.in_use]
         if idle:
             self._retire(min(idle, key=lambda key: self._own[key].used))
         return bool(idle)

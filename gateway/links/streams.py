@@ -12,7 +12,7 @@ from gateway.protocol import jsonrpc
 from gateway.protocol.calls import Call
 from gateway.protocol.faults import Outage, Reason
 from gateway.protocol.jsonrpc import MAX_MESSAGE, UNREADABLE, Message, members, peek
-from gateway.protocol.names import CANCELLED, PROGRESS_KEY, SUBSCRIPTION_KEY
+from gateway.protocol.names import CANCELLED, LISTEN, PROGRESS_KEY, SUBSCRIPTION_KEY
 from gateway.runtime.chores import Chores, first_of
 from gateway.wire.cork import Cork
 from gateway.wire.lines import Lines
@@ -79,6 +79,9 @@ class SharedStream(ABC):
 
     def _addressee(self, message: Message) -> Exchange | None:
         params = message.params or {}
+        if message.method == CANCELLED:  # a modern app ends a subscription so; a legacy one names its own question
+            exchange = self.pending.get(peek(params.get("requestId"), int, 0))
+            return exchange if exchange and exchange.call.method == LISTEN else None
         token = params.get(PROGRESS_KEY) or members(params.get("_meta")).get(SUBSCRIPTION_KEY)
         return self.pending.get(peek(token, int, 0))
 

@@ -22,8 +22,9 @@ async def watch(hop: Hop, ask: Handler, is_running: Callable[[], bool], placed: 
 
     def acknowledged(method: str, params: Fields) -> None:
         if method == names.ACKNOWLEDGED:
-            if placed.is_set():  # changes may have been missed meanwhile
+            if placed.is_set() and not hop.rested:  # changes may have been missed meanwhile
                 hop.announce()
+            hop.rested = False
             placed.set()
 
     while True:
@@ -32,7 +33,7 @@ async def watch(hop: Hop, ask: Handler, is_running: Callable[[], bool], placed: 
             with suppress(Fault):
                 await ask(Call(names.DISCOVER, NOBODY))
                 is_up = True
-            if was_up not in (None, is_up):
+            if was_up not in (None, is_up) and not hop.rested:
                 hop.announce()
             was_up = is_up
         if is_up:

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 from gateway.protocol.faults import Outage
 
 if TYPE_CHECKING:
-    from asyncio import Event
+    from asyncio import Event, Future
 
 Fields = dict[str, Raw]
 """A JSON object whose members are left unparsed. A member written twice has become one."""
@@ -90,6 +90,14 @@ class Scope:
 EVERYTHING = Scope()
 
 
+class Parking(Struct):
+    """Between whoever puts a legacy app's question to a client, and the link at which the call waits meanwhile."""
+
+    # The link sets both.
+    ended: "Future[None] | None" = None  # done if the app stops waiting
+    abandon: Callable[[], None] | None = None
+
+
 class Call(Struct):
     """One request, with no JSON-RPC id, session, transport or era."""
 
@@ -114,6 +122,7 @@ class Call(Struct):
     delivered: bool = False  # set by the link
     app: str = ""  # when set, the name must be this app's
     trace: bytes = b""  # header lines that continue its trace, set by the tracing
+    parking: Parking | None = None
 
 
 class Outcome(Struct):

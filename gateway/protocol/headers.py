@@ -7,7 +7,7 @@ import base64
 import re
 import secrets
 from collections.abc import Iterator, Mapping
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from functools import lru_cache
 from urllib.parse import quote
 
@@ -33,6 +33,7 @@ HOP_HEADERS = frozenset(
 )
 
 _SOUND_ID = re.compile(rb"[\w.:/+=-]{1,100}")
+_NUMBER = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?([eE][+-]?[0-9]{1,2})?")
 _PLAIN = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
 _WRAPPED = re.compile(rb"=\?base64\?(.*)\?=")
 _PRINTABLE = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in "%,")
@@ -84,11 +85,10 @@ def _argument(params: Fields, mirror: Mirror) -> str | Decimal | None:
 
 
 def _number(text: str | None) -> Decimal | None:
-    try:
-        number = Decimal(text or "")
-    except InvalidOperation:
+    if not _NUMBER.fullmatch(text or ""):
         return None
-    return number if number.is_finite() else None
+    number = Decimal(text or "")
+    return Decimal(int(number)) if number == number.to_integral_value() else number  # 42.0 and 1e2 are integers
 
 
 def check_mirrors(mirrors: tuple[Mirror, ...], params: Fields, headers: Mapping[bytes, bytes]) -> None:

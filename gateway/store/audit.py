@@ -61,6 +61,8 @@ class AuditLog:
     def __init__(self, database: Database, key: bytes) -> None:
         self._database = database
         self._keyed = hashlib.blake2b(key=key, digest_size=32)
+        # Of the last group: its first event, how many were known to be stored, how many were tried, and the last row.
+        self._attempt: tuple[Event | None, int, int, tuple[int, bytes]] = None, 0, 0, (0, b"")
 
     def _after(self, state: bytes, row: object) -> bytes:
         digest = self._keyed.copy()
@@ -87,11 +89,18 @@ class AuditLog:
         return seq, self._masked(seq, state) if name == "base" else state
 
     def append(self, events: Sequence[Event]) -> None:
+        """After a failure, give the same events again, and any others after them: a commit may outlive its reply."""
         with self._database.writing():
-            self.extend(events)
+            first, stored, tried, last_row = self._attempt
+            if events[0] is not first:
+                stored = 0
+            elif self._database.query("SELECT 1 FROM audit WHERE seq = ? AND mac = ?", last_row):
+                stored = tried
+            if events[stored:]:
+                self._attempt = events[0], stored, len(events), self.extend(events[stored:])
 
-    def extend(self, events: Sequence[Event]) -> None:
-        """Within a transaction that is already open."""
+    def extend(self, events: Sequence[Event]) -> tuple[int, bytes]:
+        """Within a transaction that is already open. Returns the last row's number and mark."""
         try:
             seq, state = self._end("head")
         except BrokenChain:  # go on recording: the break stays visible
@@ -103,6 +112,7 @@ class AuditLog:
             rows.append((seq, *each, state[:_SHOWN]))
         self._database.insert("audit", rows)
         self._database.query("UPDATE chain SET seq = ?, state = ? WHERE name = 'head'", [seq, state])
+        return seq, state[:_SHOWN]
 
     def _follow(self, seq: int, state: bytes, rows: list[Row]) -> tuple[int, bytes]:
         for row in rows:

@@ -28,6 +28,7 @@ class State(StrEnum):
 
 class Keeper(Generic[T]):
     closed = False  # for good: nothing wakes it again
+    was_missed = False  # whether someone has given up waiting for this launch
 
     def __init__(
         self,
@@ -55,6 +56,7 @@ class Keeper(Generic[T]):
 
     def launch(self) -> None:
         if self.state is State.IDLE and not self.closed:
+            self.was_missed = False
             self._settled = settled = asyncio.Event()
             asyncio.get_running_loop().call_later(self._start_wait, settled.set)
             self._become(State.STARTING, "is still starting")
@@ -70,6 +72,7 @@ class Keeper(Generic[T]):
         self.launch()
         if not self.closed:
             await self._settled.wait()
+        self.was_missed |= self.contact is None
         return self.contact
 
     async def _keep(self) -> None:
