@@ -243,3 +243,5 @@ def test_a_tool_that_can_be_a_task_serves_a_client_that_wants_none(agent, pairin
     assert agent.data("task_optional") == {"done": True}
     if pairing.app == LEGACY:
         assert agent.data("task_required", {"text": "go?"}) == {"done": True, "answer": accepted("re: go?")}
+    else:
+        assert agent.error("tools/call", {"name": "task_required"})["code"] == -32021

@@ -1,10 +1,11 @@
-"""The check that every client's transcript passes through is able to fail."""
+"""The scenarios again, as `outside` tests: in such a run the `agent` fixture checks each message's schema."""
 
 import pytest
 
 from tests.door import MODERN
 from tests.protocol.agent import LEGACY
 from tests.protocol.schemas import violations
+from tests.protocol.test_scenarios import *  # noqa: F403
 
 pytestmark = pytest.mark.outside
 
