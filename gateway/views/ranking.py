@@ -66,7 +66,7 @@ class Ranking:
         if not embedding.done() or embedding.cancelled() or (ready := embedding.result()) is None:
             return None
         model, vectors = ready
-        return await asyncio.to_thread(model.scores, vectors, query)
+        return model.scores(vectors, query)  # about a millisecond, to which a thread would only add
 
     def prepare(self, catalog: Catalog, source: str) -> Embedding:
         key = catalog.digest, source
