@@ -32,7 +32,7 @@ function frame(status, current) {
     const link = document.querySelector(`nav a[href="#${name}"]`);
     link.hidden = name === "audit" && !status.staff;
     link.ariaCurrent = name === current ? "page" : null;
-    $(name).hidden = name !== current;
+    $(`${name}-section`).hidden = name !== current;
   }
 }
 
