@@ -24,7 +24,7 @@ def needs_a_task(call: Call, fault: Fault) -> bool:
 
 async def run_as_task(call: Call, handler: Handler, ask: Callable[[Fields], Awaitable[Fields]]) -> Outcome:
     declared = members(call.capabilities)
-    extensions = members(declared.get("extensions")) | {names.TASKS_EXTENSION: {}}
+    extensions: dict[str, object] = {**members(declared.get("extensions")), names.TASKS_EXTENSION: {}}
     params = {name: value for name, value in call.params.items() if name != "task"}
     call = replace(call, params=params, capabilities=raw(declared | {"extensions": extensions}))
     outcome = await handler(call)
