@@ -1,5 +1,6 @@
 """One worker of `fleetdoor serve --workers N`. It ends with its parent."""
 
+import asyncio
 import signal
 import socket
 import sys

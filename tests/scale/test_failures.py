@@ -77,14 +77,17 @@ def test_a_ticket_of_a_replica_that_is_gone_fails_clearly_and_the_rest_goes_on(r
     (name, key), (_, other) = new_key(doors[0]), new_key(doors[0])
     one, two = (connect(door, key=other) for door in doors)
     _, retry = pause(one, "ask")
-    with Load().on([doors[0].url] * CALLERS, other), Load().on([doors[1].url] * 2, key) as load:
-        with frozen(psutil.Process(doors[0].process.pid)):  # perhaps while it holds the audit log's lock
-            if fate == "killed":
-                doors[0].process.kill()
-                doors[0].process.wait()
-            result = two.result("tools/call", retry)
-            assert connect(HttpWire([doors[1].url], other), LEGACY).data("echo", {"a": 1}) == {"a": 1}
-            load.answered_more()
+    with (
+        Load().on([doors[0].url] * CALLERS, other),
+        Load().on([doors[1].url] * 2, key) as load,
+        frozen(psutil.Process(doors[0].process.pid)),  # perhaps while it holds the audit log's lock
+    ):
+        if fate == "killed":
+            doors[0].process.kill()
+            doors[0].process.wait()
+        result = two.result("tools/call", retry)
+        assert connect(HttpWire([doors[1].url], other), LEGACY).data("echo", {"a": 1}) == {"a": 1}
+        load.answered_more()
     assert (result["isError"], result["_meta"]["fleetdoor/mayHaveRun"]) == (True, True)
     assert (load.failed, recorded_calls(doors[1], name)) == ([], ["ok"] * len(load.answered))
 
