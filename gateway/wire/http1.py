@@ -18,6 +18,7 @@ class Http1(Connection):
         self._head_size = 0
         self._in_body = False
         self._verb = b""
+        self._progressed = False
 
     async def frame_upload(self, verb: bytes, target: bytes, headers: bytes, body: Upload) -> AsyncIterator[bytes]:
         self._verb, chunked = verb, body.size is None
@@ -40,8 +41,9 @@ class Http1(Connection):
             if isinstance(error.__context__, BadFraming):
                 raise error.__context__ from None
             raise BadFraming("sent something that is not HTTP") from None
-        if self.receiver is not None and not self._in_body:
-            self._head_size += len(data)
+        if self.receiver is not None:  # trailers count too: they follow the last byte of the body
+            self._head_size += 0 if self._progressed else len(data)
+            self._progressed = False
             if self._head_size > _MAX_HEAD:
                 raise BadFraming("sent headers without end")
 
@@ -49,27 +51,30 @@ class Http1(Connection):
         if self._in_body and self._headers.keys().isdisjoint((b"content-length", b"transfer-encoding")):
             self.finish(reusable=False)  # such a body ends with the connection
 
+    def on_message_begin(self) -> None:
+        if self.receiver is None:
+            raise BadFraming("sent two responses to one request")
+
     def on_header(self, name: bytes, value: bytes) -> None:
         if self._headers.setdefault(name.lower(), value) != value and not self._in_body:
             self._headers[name.lower()] += b", " + value
 
     def on_headers_complete(self) -> None:
-        if self.receiver is None:
-            raise BadFraming("sent two responses to one request")
-        if (status := self._parser.get_status_code()) >= 200:
+        if (status := self._parser.get_status_code()) >= 200 and self.receiver is not None:
             self._in_body = True
             self.receiver.on_head(status, self._headers)
             if self._verb == b"HEAD":  # the parser cannot be told that no body follows
                 self.finish(reusable=False)
 
     def on_body(self, chunk: bytes) -> None:
+        self._head_size, self._progressed = 0, True
         if self.receiver is not None:
             self.receiver.on_data(chunk)
 
     def on_message_complete(self) -> None:
         self._headers = {}
         if self._in_body:  # otherwise it was an interim 1xx
-            self._in_body, self._head_size = False, 0
+            self._in_body, self._head_size, self._progressed = False, 0, False
             self.finish(self._parser.should_keep_alive() and self._verb != b"HEAD")
 
     def connection_lost(self, exc: Exception | None) -> None:

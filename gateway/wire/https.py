@@ -67,6 +67,8 @@ class Https:
             url = httpx.URL(self._origin + target.decode())
         except httpx.InvalidURL as error:
             raise NotSent(f"cannot be sent this request: {error}") from None
+        if verb == b"HEAD":  # some apps send the body all the same, and it would spoil the next response
+            headers += b"Connection: close\r\n"
         request = httpx.Request(verb.decode(), url, headers=[*pairs(headers)], content=body)
         wanted = asyncio.Event()
         wanted.set()
@@ -86,6 +88,9 @@ class Https:
             receiver.on_failure(NotSent(f"cannot connect: {error}"))
         except (httpx.HTTPError, BadFraming, OSError) as error:
             receiver.on_failure(error)
+        except asyncio.CancelledError:
+            receiver.on_failure(ConnectionAbortedError())
+            raise
         else:
             receiver.on_end()
 
