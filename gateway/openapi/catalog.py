@@ -1,6 +1,5 @@
 """A document's operations as tools."""
 
-import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -10,18 +9,18 @@ from urllib.parse import parse_qsl
 from msgspec import Raw
 
 from gateway.openapi.bodies import FORM, MULTIPART, Body, is_json
+from gateway.openapi.names import tidy, with_tail
+from gateway.openapi.parameters import declared_parameters, key_of
 from gateway.openapi.paths import Template
 from gateway.openapi.reading import VERBS, Document, Json, Unfit, array, table, text
 from gateway.openapi.requests import BODY, STYLES, Operation, Parameter
 from gateway.openapi.schemas import MAX_INPUT, Inputs
 from gateway.openapi.servers import Place, place_of, server_urls
 from gateway.openapi.trust import is_reserved, spelling
-from gateway.protocol.headers import TOKEN
 from gateway.protocol.items import MAX_NAME
 from gateway.protocol.jsonrpc import MAX_MESSAGE, raw
 
 MAX_OPERATIONS = 20_000
-_IGNORED_HEADERS = ("accept", "content-type", "authorization")  # as the specification says
 _READS = {"readOnlyHint": True}
 _HINTS = {"get": _READS, "head": _READS, "options": _READS, "query": _READS}
 _HINTS |= {"put": {"idempotentHint": True}, "delete": {"idempotentHint": True, "destructiveHint": True}}
@@ -64,14 +63,14 @@ class Catalog:
     def _api_keys(self) -> Iterator[tuple[str, str]]:
         for scheme in table(table(self._document.root.get("components")).get("securitySchemes")).values():
             if table(scheme).get("type") == "apiKey":
-                yield _key(scheme)
+                yield key_of(scheme)
 
     def _find(self) -> Iterator[_Found]:
         for path, item in self._document.paths.items():
             try:
                 item = self._document.resolved(item or {}, "its entry")
             except Unfit as error:
-                self.withheld.append((_tidy(path)[:MAX_NAME], f"{path[:200]}: {error}"))
+                self.withheld.append((tidy(path)[:MAX_NAME], f"{path[:200]}: {error}"))
                 continue
             yield from (_Found(verb, path, item, item[verb]) for verb in item if verb in VERBS)
 
@@ -117,25 +116,17 @@ class Catalog:
 
     def _parameters(self, template: Template, item: Json, operation: Json) -> Iterator[Json]:
         """Those that a caller may set."""
-        declared: dict[tuple[str, str], Json] = {
-            ("path", name): {"in": "path", "name": name, "schema": {"type": "string"}} for name in template.variables
-        }
-        for entry in [*array(item.get("parameters")), *array(operation.get("parameters"))]:
-            parameter = self._document.resolved(entry, "a parameter")
-            declared[_key(parameter)] = parameter
-        for key, parameter in declared.items():
+        for key, parameter in declared_parameters(self._document, template, item, operation).items():
             place, name = key
-            if not name or place not in (*STYLES, "cookie") or (place == "header" and not TOKEN.fullmatch(name)):
-                raise Unfit(f"the parameter {name[:100]!r} has no usable name or place")
             if place == "cookie":
                 key = ("header", "cookie")
-            if key in self._fixed or (place == "header" and name in _IGNORED_HEADERS):
+            if key in self._fixed:
                 continue
             if key in self._keys or (key[0] == "header" and is_reserved(key[1])):
                 if parameter.get("required") is True:
                     setting = "base_url" if place == "query" else "headers"
                     raise Unfit(f"it needs the {place} parameter {name[:100]}, which no caller may set; see {setting}")
-            elif place != "path" or name in template.variables:
+            else:
                 yield parameter
 
     def _body(self, declared: Json) -> tuple[Body, object]:
@@ -153,11 +144,6 @@ class Catalog:
         fields = table(self._document.resolved(schema or {}, "its body's schema").get("properties"))
         files = frozenset(name for name, field in fields.items() if _is_file(table(field)))
         return Body(media, required, styles, files), schema
-
-
-def _key(parameter: Json) -> tuple[str, str]:
-    place, name = text(parameter.get("in")), text(parameter.get("name"))
-    return place, spelling(name) if place == "header" else name
 
 
 def _media(name: str) -> str:
@@ -191,7 +177,7 @@ def _parameter(declared: Json, taken: set[str]) -> tuple[Parameter, object]:
     if argument in taken or not argument:
         argument = f"{argument}_{place}"
     if argument in taken or len(argument) > MAX_NAME:
-        argument = _with_tail(argument, f"{place} {name}")
+        argument = with_tail(argument, f"{place} {name}")
     media, content = next(iter(table(declared.get("content")).items()), ("", declared))
     style, explode = ("json", False) if is_json(_media(media)) else _style(declared, place)
     required = place == "path" or declared.get("required") is True
@@ -212,11 +198,11 @@ def _description(found: _Found, operation: Json) -> str:
 def _names(found: list[_Found]) -> list[str]:
     """Namesakes all get a tail, so that a name never passes to another operation when the document is reordered."""
     wanted = [
-        _tidy(text(table(each.operation).get("operationId"))) or _tidy(f"{each.verb} {each.path}") for each in found
+        tidy(text(table(each.operation).get("operationId"))) or tidy(f"{each.verb} {each.path}") for each in found
     ]
     uses = Counter(wanted)
     names = [
-        name if uses[name] == 1 and len(name) <= MAX_NAME else _with_tail(name, f"{each.verb} {each.path}")
+        name if uses[name] == 1 and len(name) <= MAX_NAME else with_tail(name, f"{each.verb} {each.path}")
         for name, each in zip(wanted, found, strict=True)
     ]
     return names if len(set(names)) == len(names) else _apart(names, found)
@@ -226,14 +212,6 @@ def _apart(names: list[str], found: list[_Found]) -> list[str]:
     """For an operationId that is spelt like another operation's name with its tail."""
     uses = Counter(names)
     return [
-        name if uses[name] == 1 else _with_tail(name, f"{name} {each.verb} {each.path}")
+        name if uses[name] == 1 else with_tail(name, f"{name} {each.verb} {each.path}")
         for name, each in zip(names, found, strict=True)
     ]
-
-
-def _tidy(name: str) -> str:
-    return "_".join(re.findall(r"[A-Za-z0-9_-]+", name))
-
-
-def _with_tail(name: str, identity: str) -> str:
-    return f"{name[: MAX_NAME - 9]}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"

@@ -22,6 +22,10 @@ def decoded(path: str) -> str | None:
     return None
 
 
+def is_under(prefix: str, path: str) -> bool:
+    return path == prefix or path.startswith(prefix + "/")
+
+
 def is_one_segment(encoded: str) -> bool:
     """Encoding a slash is not enough: ASGI and WSGI servers decode the path before they route it."""
     plain = decoded(encoded)

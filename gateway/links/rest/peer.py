@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+from gateway.config.schema import App
 from gateway.links.hop import Hop
 from gateway.links.rest.site import UNCOMPRESSED, Response, Site, read_whole, refusal
 from gateway.links.rest.sources import FileSource, Live, UrlSource
@@ -26,6 +27,12 @@ _ACCEPT = b"Accept: application/json, */*;q=0.5\r\n" + UNCOMPRESSED
 _NOT_THE_SERVICE = (502, 503, 504)  # how a proxy says that the service behind it is down
 _IDENTITY = ("x-user-id", "x-user-roles", "x-org-id")
 _MAX_ERROR = 20_000
+_MAX_READ = 8 * _MAX_ERROR  # a secret that is cut in two would not be found
+
+
+def supplied_headers(app: App) -> frozenset[str]:
+    """Those that the door sets on a request to this app."""
+    return frozenset((*app.headers, *(_IDENTITY if app.identity else ()), *(("authorization",) if app.oauth else ())))
 
 
 class _Offer(NamedTuple):
@@ -60,17 +67,13 @@ class RestPeer:
             document = Document(data)
             return make(document, base_of(document, self._url, self._hop.app.base_url))
 
-        return Live(self._source, read, self._hop.chores)
-
-    def reader(self, call: Call) -> bytes:
-        """The headers with which the document is read for this call."""
-        return self._hop.headers(call) if self._at_service else b""
+        return Live(self._source, read, self._hop, own=self._at_service)
 
     def site(self, base: Place) -> Site:
         return self._sites.get(base.origin) or self._sites.put(base.origin, Site.at(base.origin, self._hop.app.headers))
 
     async def base(self, call: Call) -> Place:
-        return (await self._offers.last(self.reader(call))).base
+        return (await self._offers.last(call)).base
 
     async def confirm(self, base: Place, call: Call) -> None:
         """Raises unless the service answers. A document that was read elsewhere says nothing about that."""
@@ -80,9 +83,7 @@ class RestPeer:
                 raise refusal(response.status, "")
 
     def _offer(self, document: Document, base: Place) -> _Offer:
-        app = self._hop.app
-        supplied = frozenset((*app.headers, *app.forward_headers, *(_IDENTITY if app.identity else ())))
-        catalog = Catalog(document, base, supplied)
+        catalog = Catalog(document, base, supplied_headers(self._hop.app).union(self._hop.app.forward_headers))
         listing = {"tools": catalog.tools, "resultType": COMPLETE_TYPE} | fields_of(ttlMs=0, cacheScope="private")
         if catalog.withheld:
             entries = [{"app": "", "name": name, "reason": f"unsupported: {why}"} for name, why in catalog.withheld]
@@ -94,16 +95,16 @@ class RestPeer:
             return Outcome(await self._call(call))
         if call.method not in (names.DISCOVER, names.TOOLS.method):
             raise AppError(Code.NO_METHOD.value[0], "Method not found")
-        offer = await self._offers.read(self.reader(call))
+        offer = await self._offers.read(call)
         await self.confirm(offer.base, call)
         if call.method == names.DISCOVER:
             self._hop.learn(_GREETING)
         return Outcome(dict(_GREETING if call.method == names.DISCOVER else offer.listing))
 
     async def _call(self, call: Call) -> Fields:
-        offer = await self._offers.last(self.reader(call))
+        offer = await self._offers.last(call)
         if call.name not in offer.operations:
-            offer = await self._offers.read(self.reader(call))
+            offer = await self._offers.read(call)
             if call.name not in offer.operations:
                 raise AppError(Code.INVALID_PARAMS.value[0], f"Unknown tool: {call.name[:100]}")
         try:
@@ -117,14 +118,19 @@ class RestPeer:
             response = await read_whole(download, MAX_MESSAGE)
         finally:
             download.close()
-        return results.success(call.name, *response) if results.is_success(response.status) else self._failure(response)
+        if results.is_success(response.status):
+            return results.success(call.name, *response)
+        return self._failure(call, response)
 
-    def _failure(self, response: Response) -> Fields:
+    def _failure(self, call: Call, response: Response) -> Fields:
         status, headers, body = response
-        said = self._hop.redact(results.as_text(headers, body[: _MAX_ERROR * 8]))[:_MAX_ERROR].strip()
+        said = self._hop.redact(f"{results.summary(status, headers)}\n{results.as_text(headers, body[:_MAX_READ])}")
+        if token := call.authorization.decode().strip().rpartition(" ")[2]:
+            said = said.replace(token, "[redacted]")
         if status == 401 or status in _NOT_THE_SERVICE:
-            raise refusal(status, said and f": {said[:300]}", delivered=status != 401)
-        return results.failure(f"{self._hop.redact(results.summary(status, headers))}\n{said}".strip())
+            detail = " ".join(said.partition("\n")[2].split())[:300]
+            raise refusal(status, detail and f": {detail}", delivered=status != 401)
+        return results.failure(said[:_MAX_ERROR].strip())
 
     def part(self) -> None:
         pass

@@ -19,16 +19,16 @@ class Response(NamedTuple):
 
 
 class Site:
-    def __init__(self, transport: Transport, lines: bytes) -> None:
-        """`lines` are the headers of every request, Host among them."""
+    def __init__(self, transport: Transport, host: str, headers: Mapping[str, str]) -> None:
+        """`headers` go on every request."""
         self.transport = transport
-        self._lines = lines
+        fixed = {"host": ("Host", host)} | {name.lower(): (name, value) for name, value in headers.items()}
+        self.host = fixed["host"][1].strip()
+        self._lines = b"".join(line(name.encode(), value.strip().encode()) for name, value in fixed.values())
 
     @classmethod
     def at(cls, origin: str, headers: Mapping[str, str]) -> "Site":
-        transport, host = transport_to(origin)
-        fixed = {"host": ("Host", host)} | {name.lower(): (name, value) for name, value in headers.items()}
-        return cls(transport, b"".join(line(name.encode(), value.strip().encode()) for name, value in fixed.values()))
+        return cls(*transport_to(origin), headers)
 
     async def send(self, download: Download, verb: bytes, target: bytes, headers: bytes, body: bytes | Upload) -> None:
         try:

@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
+from msgspec.structs import replace
+
+from gateway.links.hop import Hop
 from gateway.links.rest.site import Response, Site, refusal
 from gateway.openapi.reading import MAX_DOCUMENT, Unfit
 from gateway.openapi.servers import NoServer, Place, place_of
+from gateway.protocol.calls import Call
 from gateway.protocol.faults import Outage, Reason
 from gateway.protocol.headers import line
-from gateway.runtime.chores import Chores
 from gateway.runtime.recent import Recent
 
 T = TypeVar("T")
@@ -104,37 +107,44 @@ class _Edition(Generic[T]):
 class Live(Generic[T]):
     """What `make` makes of a document. A service may show each caller another, so readers differ by their headers."""
 
-    def __init__(self, source: FileSource | UrlSource, make: Callable[[bytes], T], chores: Chores) -> None:
+    def __init__(self, source: FileSource | UrlSource, make: Callable[[bytes], T], hop: Hop, *, own: bool) -> None:
+        """Only a document on the app's `own` origin is asked for with credentials and the caller's identity."""
         self._source = source
         self._make = make
-        self._chores = chores
+        self._hop = hop
+        self._own = own
         self._seen: Recent[bytes, tuple[_Edition[T], bytes]] = Recent(_MAX_READERS)
         self._editions: WeakValueDictionary[bytes, _Edition[T]] = WeakValueDictionary()
 
-    async def read(self, headers: bytes) -> T:
-        edition, validator = self._seen.use(headers) or (None, b"")
-        if fresh := await self._source.read(headers, validator):
+    def _reader(self, call: Call) -> bytes:
+        return self._hop.headers(replace(call, trace=b"") if call.trace else call) if self._own else b""
+
+    async def read(self, call: Call) -> T:
+        reader = self._reader(call)
+        edition, validator = self._seen.use(reader) or (None, b"")
+        if fresh := await self._source.read(self._hop.headers(call) if self._own else b"", validator):
             if edition is None or edition.data != fresh.data:
                 edition = self._edition(fresh.data)
-            self._seen.put(headers, (edition, fresh.validator))
+            self._seen.put(reader, (edition, fresh.validator))
         assert edition is not None
         return await edition.result()
 
-    async def last(self, headers: bytes) -> T:
+    async def last(self, call: Call) -> T:
         """What this reader was last shown, or else a fresh read."""
-        seen = self._seen.use(headers)
+        seen = self._seen.use(self._reader(call))
         try:
-            return await (seen[0].result() if seen else self.read(headers))
+            return await (seen[0].result() if seen else self.read(call))
         except Outage:
             if seen is None:
                 raise
-            return await self.read(headers)  # it may have been mended
+            return await self.read(call)  # it may have been mended
 
     def _edition(self, data: bytes) -> _Edition[T]:
         digest = hashlib.sha256(data).digest()
         edition = self._editions.get(digest)
         if edition is None:
-            edition = self._editions[digest] = _Edition(data, self._chores.start(asyncio.to_thread(self._work, data)))
+            work = self._hop.chores.start(asyncio.to_thread(self._work, data))
+            edition = self._editions[digest] = _Edition(data, work)
         return edition
 
     def _work(self, data: bytes) -> T | Unfit:
