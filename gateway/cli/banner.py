@@ -10,7 +10,7 @@ from gateway import CommandError
 from gateway.app import Gateway
 from gateway.config.address import Address
 from gateway.links.link import Link
-from gateway.runtime.log import log
+from gateway.runtime.log import log, write_out
 
 
 async def show(gateway: Gateway, address: Address) -> None:
@@ -24,10 +24,9 @@ async def show(gateway: Gateway, address: Address) -> None:
     if gateway.config.auth.mode == "keys":
         key, advice = await _first_key(gateway)
         entry["headers"] = {"Authorization": f"Bearer {key}"}
-    print(f"\nfleetdoor serves {url}\n", *(states or ["  (no apps are configured)"]), sep="\n")
-    print(
-        f"\nPaste into your MCP client:\n\n  {json.dumps({'mcpServers': {'fleetdoor': entry}})}\n{advice}", flush=True
-    )
+    fleet = "\n".join(states or ["  (no apps are configured)"])
+    snippet = json.dumps({"mcpServers": {"fleetdoor": entry}})
+    write_out(1, f"\nfleetdoor serves {url}\n\n{fleet}\n\nPaste into your MCP client:\n\n  {snippet}\n{advice}\n")
 
 
 def _url(gateway: Gateway, address: Address) -> str:

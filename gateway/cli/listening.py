@@ -12,7 +12,6 @@ from gateway.config.address import Address
 from gateway.config.schema import ConfigError
 
 ADMIN_SOCKET = "door.sock"
-_BACKLOG = 4096
 _DEAF_READER_MS = 60_000
 
 
@@ -54,7 +53,7 @@ def admin_socket(state_dir: Path) -> Iterator[socket.socket | None]:
 
 def _bind_tcp(address: Address) -> socket.socket:
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    listener = socket.create_server((address.host, address.port), family=family, backlog=_BACKLOG)
+    listener = socket.create_server((address.host, address.port), family=family, backlog=socket.SOMAXCONN)
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux: a client that stops reading cannot hold its reply in memory
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _DEAF_READER_MS)
     return listener
@@ -70,5 +69,5 @@ def _bind_unix(path: Path) -> socket.socket:
             listener.bind(path.name)
         finally:
             os.umask(mask)
-    listener.listen(_BACKLOG)
+    listener.listen(socket.SOMAXCONN)
     return listener

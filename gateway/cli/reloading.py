@@ -25,7 +25,8 @@ async def watch(config: Config, load: Callable[[], Config], apply: Callable[[Con
     asked = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, asked.set)
     files = config.files
-    loaded = seen = [*map(_stamp, files)]
+    seen = [*map(_stamp, files)]
+    loaded = [] if config.path.is_file() else seen  # a file may have changed since it was first read
     while True:
         with suppress(TimeoutError):
             await asyncio.wait_for(asked.wait(), _LOOK_EVERY)

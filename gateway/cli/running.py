@@ -69,9 +69,11 @@ class Running:
         self._drained: list[Endpoint] = []
         self._other_routes = console.OtherRoutes(self.gateway)
 
-    def serve_clients(self, listener: socket.socket) -> None:
+    def serve_clients(self, listener: socket.socket | None) -> HttpServer:
+        """With no listener, the server is to be handed its connections."""
         identity = self.gateway.identity
         self._drained.append(self._serve(listener, Public(identity) if identity else self.gateway.local, public=True))
+        return next(reversed(self._servers))
 
     def serve_admin(self, listener: socket.socket) -> None:
         self._drained.append(self._serve(listener, self.gateway.local, public=False))
@@ -80,14 +82,14 @@ class Running:
         """It goes on during a drain: an app may need the door to finish a call."""
         self._for_apps = self._serve(listener, ForApps(self.gateway.delegation, self.gateway.identity), public=False)
 
-    def _serve(self, listener: socket.socket, entrance: Entrance, *, public: bool) -> Endpoint:
+    def _serve(self, listener: socket.socket | None, entrance: Entrance, *, public: bool) -> Endpoint:
         gateway, config = self.gateway, self.gateway.config
         endpoint = Endpoint(gateway.mcp, config.server, gateway.place.peers if public else None, gateway.seal)
         routes = gateway.views, self._other_routes.serve, console.OPEN_PAGES
         behind = Behind(config, gateway.id, endpoint, *routes, gateway.meter, self._is_ready)
         server = config.server if public else _ON_A_SOCKET
         http = HttpServer(Front(behind, Network(server), entrance).serve, server.tls)
-        self._servers[http] = asyncio.create_task(http.serve([listener]))
+        self._servers[http] = asyncio.create_task(http.serve([listener] if listener else []))
         self.chores.start(endpoint.sessions.expire())
         return endpoint
 
@@ -110,10 +112,9 @@ class Running:
     async def close(self) -> None:
         if self._for_apps is not None:
             self._for_apps.draining = True
+        for endpoint in self._drained:
+            endpoint.sessions.stop_asking()
         await self.chores.close()
         await self.gateway.stop_apps()  # a call that is still in flight now ends with word that it may have run
-        await asyncio.sleep(0.05)  # for those words to leave
-        for endpoint in self._drained:
-            endpoint.sessions.close()
         await asyncio.gather(*(server.stop() for server in self._servers), *self._servers.values())
         await self.gateway.close()

@@ -48,7 +48,11 @@ def _expanded(document: Table, expansion: Expansion) -> tuple[Table, dict[str, s
         table = at(document, ["apps", name], Table, {})
         lacking = {keys[2] for keys in expansion.unset if keys[1] == name} & set(App.__struct_fields__)
         rest = section({key: value for key, value in table.items() if key not in lacking}, App, f"apps.{name}")
-        document["apps"][name] = {"disabled": rest.disabled}
+        document["apps"][name] = {
+            "disabled": rest.disabled,
+            "http_prefix": rest.http_prefix,
+            "http_roles": rest.http_roles,
+        }
     return document, problems
 
 

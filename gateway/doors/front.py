@@ -10,8 +10,9 @@ from gateway.doors.entrances import Entrance
 from gateway.doors.http import Endpoint
 from gateway.doors.network import Network
 from gateway.doors.replies import Asgi, Receive, Scope, Send, send_json
-from gateway.doors.requests import Visitor
+from gateway.doors.requests import Visitor, as_fault
 from gateway.protocol import jsonrpc
+from gateway.protocol.calls import NOBODY
 from gateway.protocol.events import STRANGER, Recorder
 from gateway.protocol.faults import Code, Fault, Refusal
 from gateway.protocol.headers import VIA
@@ -73,6 +74,8 @@ class Front:
             await behind.endpoint.serve(scope["method"], visitor, receive, send)
         except Fault as fault:
             await self._refuse(fault, scope, headers, send)
+        except OSError as error:  # the other routes could not be imported
+            await self._refuse(as_fault(error, Visitor(NOBODY, headers=headers)), scope, headers, send)
 
     async def _refuse(self, fault: Fault, scope: Scope, headers: Mapping[bytes, bytes], send: Send) -> None:
         extra = list(fault.headers)

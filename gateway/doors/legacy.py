@@ -36,7 +36,7 @@ class Conversation:
     def __init__(self, handler: Handler, question_timeout: float, version: str = "") -> None:
         self._handler = handler
         self._question_timeout = question_timeout
-        self._questions = Questions()
+        self.questions = Questions()
         self._following = Following(handler, self._tell)
         self._listening: Call | None = None
         self.log_level: str | None = None
@@ -100,7 +100,7 @@ class Conversation:
         return outcome
 
     async def _ask(self, reply: Reply, requests: Fields, ended: "asyncio.Future[None] | None" = None) -> Fields:
-        return await self._questions.ask(requests, self.capabilities, reply, self._question_timeout, ended)
+        return await self.questions.ask(requests, self.capabilities, reply, self._question_timeout, ended)
 
     def hear(self, message: Message) -> None:
         """Takes a notification, or the answer to a question."""
@@ -111,7 +111,7 @@ class Conversation:
         """Whether the question or request that it is about is in this process."""
         self.used = monotonic()
         if message.method is None:
-            return self._questions.answer(message)
+            return self.questions.answer(message)
         if message.method != names.CANCELLED:
             return False
         request_id = jsonrpc.read_id((message.params or {}).get("requestId"))

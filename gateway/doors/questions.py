@@ -18,10 +18,16 @@ _ids = itertools.count(secrets.randbelow(2**48))  # apart from those of other pr
 
 
 class Questions:
-    __slots__ = ("_open",)
+    _no_more = ""
 
     def __init__(self) -> None:
         self._open: dict[object, asyncio.Future[Message]] = {}
+
+    def give_up(self, why: str) -> None:
+        """No answer can come any more."""
+        self._no_more = why
+        for waiting in self._open.values():
+            waiting.cancel()
 
     def answer(self, message: Message) -> bool:
         waiting = self._open.get(message.id)
@@ -38,6 +44,8 @@ class Questions:
         ended: "asyncio.Future[None] | None" = None,
     ) -> Fields:
         """The `inputResponses` for an outcome's `inputRequests`. None of them, if the call has `ended` first."""
+        if self._no_more:
+            raise Fault(Code.INTERNAL, self._no_more)
         questions = {key: _question(members(request), capabilities, reply) for key, request in requests.items()}
         ids: dict[str, Id] = {key: next(_ids) for key in questions}
         try:
@@ -49,6 +57,8 @@ class Questions:
                 for key in questions:
                     answer = self._open[ids[key]]
                     await first_of(answer, ended or answer)
+                    if answer.cancelled():
+                        raise Fault(Code.INTERNAL, self._no_more)
                     if not answer.done():
                         return {}
                     responses[key] = _response(key, answer.result())
@@ -57,7 +67,7 @@ class Questions:
             raise Fault(Code.INTERNAL, f"the client did not answer a question within {timeout:g} s") from None
         finally:
             for question_id in ids.values():
-                if not self._open.pop(question_id).done():
+                if (waiting := self._open.pop(question_id)).cancelled() or not waiting.done():
                     reply.push(jsonrpc.notification(names.CANCELLED, {"requestId": question_id}))
 
 

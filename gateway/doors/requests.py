@@ -1,5 +1,6 @@
 """What both eras' requests have in common."""
 
+import errno
 from typing import Protocol
 
 import msgspec
@@ -100,5 +101,7 @@ def call_of(request: Request, visitor: Visitor) -> Call:
 def as_fault(error: Exception, visitor: Visitor) -> Fault:
     if isinstance(error, Fault):
         return error.caught()
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        return Fault(Code.OUT_OF_SERVICE, "the door is out of file descriptors")
     log.error("request failed", request_id=id_for_logs(visitor.headers), exc_info=error)
     return Fault(Code.INTERNAL, "the gateway failed on this request; its log has the cause")

@@ -1,21 +1,24 @@
 """uvicorn, set up for the door."""
 
 import asyncio
-import re
+import socket
 import ssl
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
+import httptools
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gateway.config.schema import ConfigError, Tls
 from gateway.doors.replies import Asgi
+from gateway.protocol.headers import line
 from gateway.wire.cork import Cork
 
 MAX_HEAD = 128 << 10
-_UPGRADE = re.compile(rb"\r\n[Uu]pgrade:[^\r\n]*")
+_PROGRESS = 1024  # bytes of a body that a client must send in each `_KEEP_ALIVE`
 _STUCK_AFTER = 5
 _KEEP_ALIVE = 75  # longer than clients keep a connection, so that none is closed under a call
 
@@ -34,32 +37,66 @@ class _Socket(Cork):
                 asyncio.get_running_loop().call_later(_STUCK_AFTER, self._cut_if_stuck, left)
 
 
+class _BodyOnly:
+    """Passes a request's body to the connection that has already had its head."""
+
+    def __init__(self, connection: "_Connection") -> None:
+        self._connection = connection
+        self.on_body = connection.on_body
+
+    def on_message_complete(self) -> None:
+        self._connection.on_message_complete()
+        self._connection.parser = httptools.HttpRequestParser(self._connection)
+
+
 class _Connection(HttpToolsProtocol):
-    _head_size = 0
+    """uvicorn would wait for ever, and buffer without limit, for a client that does not finish its request."""
+
+    _head_size = _received = 0
+    _data = b""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Socket(transport))
-        self._await_head()
+        self._watchdog = self.loop.call_later(_KEEP_ALIVE, self._check_progress, 0)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._watchdog.cancel()
+        self._unset_keepalive_if_required()
 
     def data_received(self, data: bytes) -> None:
-        """uvicorn would wait for ever, and buffer without limit, for a request's head to end."""
-        if (self.cycle is None or not self.cycle.more_body) and b"pgrade:" in data:
-            # Java's HttpClient and `curl --http2` offer h2c, and the parser would then drop the request's body.
-            head, end, rest = data.partition(b"\r\n\r\n")
-            data = _UPGRADE.sub(b"", head) + end + rest
+        self._data = data
         HttpToolsProtocol.data_received(self, data)
-        if self.cycle is not None and self.cycle.scope is self.scope:
+        self._data, cycle = b"", self.cycle
+        if cycle is not None and cycle.scope is self.scope:
             self._head_size = 0
+            if not cycle.response_complete:
+                self._received += len(data) if cycle.more_body else _PROGRESS
             return
         self._head_size += len(data)
         if self._head_size > MAX_HEAD:
             self.send_400_response(f"The request's headers are larger than {MAX_HEAD >> 10} KiB.")
-        elif self.cycle is None or self.cycle.response_complete:
-            self._await_head()
 
-    def _await_head(self) -> None:
-        self.timeout_keep_alive_task = self.loop.call_later(_KEEP_ALIVE, self.timeout_keep_alive_handler)
+    def _check_progress(self, before: int) -> None:
+        cycle = self.cycle
+        our_turn = cycle is not None and not cycle.response_complete and (not cycle.more_body or self.flow.read_paused)
+        if our_turn:
+            self._received += _PROGRESS  # so that the time after a long response is not taken for a stall
+        elif self._received - before < _PROGRESS:
+            self.transport.close()
+            return
+        self._watchdog = self.loop.call_later(_KEEP_ALIVE, self._check_progress, self._received - our_turn * _PROGRESS)
+
+    def _unsupported_upgrade_warning(self) -> None:
+        """Java's HttpClient and `curl --http2` offer h2c. The parser then stops at the head, and the body would be lost."""
+        stopped = sys.exception()
+        framing = [line(*pair) for pair in self.headers if pair[0] in (b"content-length", b"transfer-encoding")]
+        self.cycle.more_body = True
+        self.cycle.message_event.clear()
+        self.parser = httptools.HttpRequestParser(_BodyOnly(self))
+        rest = self._data[stopped.args[0] :] if stopped else b""
+        self.data_received(b"POST / HTTP/1.1\r\n%b\r\n%b" % (b"".join(framing), rest))
 
 
 def check_tls(tls: Tls | None) -> None:
@@ -74,11 +111,21 @@ class HttpServer(uvicorn.Server):
     def __init__(self, app: Asgi, tls: Tls | None = None) -> None:
         settings: dict[str, Any] = {"interface": "asgi3", "http": _Connection, "ws": "none", "lifespan": "off"}
         settings |= dict.fromkeys(("access_log", "proxy_headers", "server_header", "date_header"), False)
-        settings |= {"log_config": None, "timeout_keep_alive": _KEEP_ALIVE, "timeout_graceful_shutdown": 5}
+        settings |= {
+            "log_config": None,
+            "backlog": socket.SOMAXCONN,
+            "timeout_keep_alive": _KEEP_ALIVE,
+            "timeout_graceful_shutdown": 5,
+        }
         if tls is not None:
             check_tls(tls)
             settings |= {"ssl_certfile": tls.cert, "ssl_keyfile": tls.key}
         super().__init__(uvicorn.Config(app, **settings))
+
+    async def adopt(self, connection: socket.socket) -> None:
+        """Serves a connection that was accepted elsewhere."""
+        protocol = _Connection(self.config, self.server_state, {})
+        await asyncio.get_running_loop().connect_accepted_socket(lambda: protocol, connection, ssl=self.config.ssl)
 
     @property
     def is_busy(self) -> bool:

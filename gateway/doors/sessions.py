@@ -53,10 +53,10 @@ class Sessions:
             if not held:
                 del self._by_caller[caller]
 
-    def close(self) -> None:
+    def stop_asking(self) -> None:
         for held in self._by_caller.values():
             for conversation in held.values():
-                conversation.close()
+                conversation.questions.give_up("the door is stopping, and its question was not answered")
 
     async def expire(self) -> None:
         while True:

@@ -94,6 +94,8 @@ class StdioDoor:
 
         def end() -> None:
             lines.flush()
+            give_up = self._conversation.questions.give_up
+            asyncio.get_running_loop().call_soon(give_up, "stdin has ended, so the question cannot be answered")
             ended()
 
         self._pipes.read(lines.feed, end)

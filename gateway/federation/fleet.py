@@ -143,6 +143,7 @@ class Fleet:
         try:
             outcome = await member.handler(asked)
         except Outage as outage:
+            outage.delivered |= ticket is not None and ticket.state != names.AWAITING_APPROVAL  # an earlier round ran
             return _report(call, route.app, outage)
         kind = outcome.fields.get("resultType")
         if about_task or kind == TASK_TYPE:

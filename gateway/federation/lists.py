@@ -99,13 +99,15 @@ class Lists:
         await self._ask(call, kind, shown=False)  # its result would otherwise live as long as the table
 
     async def _ask(self, call: Call, kind: Kind, *, shown: bool) -> tuple[Union, list[Answer], list[dict[str, str]]]:
-        fleet = self._fleet(call.scope)
+        fleet, edition = self._fleet(call.scope), call.scope.edition
         replies = await ask_all(fleet, call)
         table = self.table(call, kind)
         before = table.union
         parts, answers, unavailable = [], [], []
         for member, reply in zip(fleet, replies, strict=True):
             app = member.name
+            if call.scope.edition is not edition and not call.scope.uses(app):  # a reload has taken it away meanwhile
+                continue
             if isinstance(reply, Outage):
                 unavailable.append(reply.entry(app))
                 if before is not None and app in before.heard:

@@ -22,7 +22,12 @@ def audited(inner: Handler, journal: Journal) -> Handler:
         recorded, began = call.method not in _UNRECORDED, monotonic()
         if recorded and journal.broken:
             journal.tally(call.caller.id, "request", "", "out_of_service")
-            raise Fault(Code.OUT_OF_SERVICE, "the audit log cannot be written, so the call was refused and did not run")
+            what = (
+                "this round of the call was refused"
+                if "requestState" in call.params
+                else "the call was refused and did not run"
+            )
+            raise Fault(Code.OUT_OF_SERVICE, f"the audit log cannot be written, so {what}")
         try:
             outcome = await inner(call)
         except Fault as fault:

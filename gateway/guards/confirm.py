@@ -16,7 +16,6 @@ from gateway.protocol.faults import Code, Refusal
 from gateway.protocol.jsonrpc import fields_of, members, peek, raw
 
 _QUESTION = "fleetdoor-confirm"
-_ASKED = "fleetdoor-confirm-asked"
 _APPROVED = "fleetdoor-confirm-approved:"  # and then the app's own state, as JSON
 _CONFIRMABLE = (names.CALL_TOOL, names.GET_PROMPT, names.READ_RESOURCE)
 _MOST_SHOWN = 4000
@@ -38,7 +37,9 @@ async def _with_approval(inner: Handler, call: Call, route: Route) -> Outcome:
     if state.startswith(_APPROVED):
         if (own := state.removeprefix(_APPROVED)) != "null":
             params["requestState"] = Raw(own)
-    elif state == _ASKED and (answer := members(members(params.pop("inputResponses", None)).get(_QUESTION))):
+    elif state == names.AWAITING_APPROVAL and (
+        answer := members(members(params.pop("inputResponses", None)).get(_QUESTION))
+    ):
         if peek(answer.get("action"), str, "") != "accept":
             raise Refusal(Code.REFUSED, f"{route.name} was not approved, and did not run")
     else:
@@ -65,4 +66,6 @@ def _question(call: Call, route: Route) -> Outcome:
     message = f"Allow {route.app}/{route.name}?\nArguments: {shown}"
     form = {"mode": "form", "message": message, "requestedSchema": {"type": "object", "properties": {}}}
     requests = {_QUESTION: {"method": "elicitation/create", "params": form}}
-    return Outcome({"resultType": INPUT_REQUIRED, "inputRequests": raw(requests), "requestState": raw(_ASKED)})
+    return Outcome(
+        {"resultType": INPUT_REQUIRED, "inputRequests": raw(requests), "requestState": raw(names.AWAITING_APPROVAL)}
+    )

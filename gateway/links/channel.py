@@ -77,6 +77,9 @@ class Exchange(ABC):
             self._end.set_result(None)
         return self._end
 
+    def unwatch(self) -> None:
+        self._end = None
+
     def unasked(self) -> list[Message]:
         """Takes the app's requests that nobody has seen yet."""
         backlog, self._backlog = self._backlog, ()

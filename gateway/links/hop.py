@@ -119,7 +119,8 @@ def _wanted(call: Call, method: str, params: Fields) -> bool:
 
 def _secrets(app: App, config: Config) -> set[str]:
     """What the app was trusted with, and might repeat in an error."""
-    named = [*app.env.items(), *app.headers.items(), *parse_qsl(urlsplit(app.url).query)]
+    urls = [url for url in (app.url, app.base_url, app.openapi) if "://" in url]
+    named = [*app.env.items(), *app.headers.items(), *(pair for url in urls for pair in parse_qsl(urlsplit(url).query))]
     values = {str(value).strip() for name, value in named if _SECRET_NAME.search(name)}
     values |= {value.rpartition(" ")[2] for value in values}  # the token without its "Bearer"
     values |= {value for value in config.secrets if not value.startswith("/")}  # a path helps, and is no secret

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from time import monotonic
 
 from msgspec import UNSET, Raw
@@ -116,10 +116,13 @@ class Legacy:
             return Outcome(_told_of(exchange.call, outcome.fields))
         return outcome
 
-    def _leave(self, exchange: Exchange) -> None:
+    async def _cancel(self, exchange: Exchange, then: Callable[[], object]) -> None:
+        await self.session.tell(jsonrpc.notification(names.CANCELLED, {"requestId": exchange.id}))
+        then()
+
+    def _leave(self, exchange: Exchange, then: Callable[[], object] = bool) -> None:
         if not exchange.settled and exchange.call.delivered:
-            notice = jsonrpc.notification(names.CANCELLED, {"requestId": exchange.id})
-            self.session.later(lambda: self.session.tell(notice))
+            self.session.later(partial(self._cancel, exchange, then))
         exchange.close()
         self.audience.calls.pop(exchange, None)
         for question in exchange.unasked():
@@ -151,8 +154,8 @@ class Legacy:
                 raise
 
         def abandon() -> None:
-            self._dismiss(question, "the client did not answer")
-            self._leave(exchange)
+            exchange.unwatch()
+            self._leave(exchange, lambda: self._dismiss(question, "the client did not answer"))
 
         key = self._hop.parked.park(call.caller, resume, abandon, call.parking)
         if key is None:

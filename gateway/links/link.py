@@ -66,18 +66,18 @@ class Link:
         self.prefix = hop.app.prefix
         self._chores = Chores()
         self._watch_placed: asyncio.Event | None = None
-        self._peer: Peer
+        self.peer: Peer
         if name in config.problems:
-            self._peer = _Misconfigured(config.problems[name])
+            self.peer = _Misconfigured(config.problems[name])
         elif hop.app.openapi:
             from gateway.links.rest import RestPeer  # most fleets have none
 
-            self._peer = RestPeer(hop)
+            self.peer = RestPeer(hop)
         elif hop.app.command and door.parent is not None:
-            self._peer = ParentsProcess(name, door.parent, interactive=hop.app.interactive)
+            self.peer = ParentsProcess(name, door.parent, interactive=hop.app.interactive)
         else:
-            self._peer = StdioPeer(hop) if hop.app.command else HttpPeer(hop)
-        self.keeper = self._peer.keeper
+            self.peer = StdioPeer(hop) if hop.app.command else HttpPeer(hop)
+        self.keeper = self.peer.keeper
         self._credentials = None
         if hop.app.oauth is not None:
             from gateway.oauth.credentials import AppCredentials
@@ -103,7 +103,7 @@ class Link:
             self._chores.start(self._greet())
 
     async def wake(self, call: Call) -> None:
-        await self._peer.reach(call)
+        await self.peer.reach(call)
         self._used = monotonic()
 
     @property
@@ -135,7 +135,7 @@ class Link:
             if "requestState" in call.params and self.hop.door.parent is None and self.hop.parked.holds(call):
                 ask: Handler = self.hop.parked.resume
             else:
-                ask = self._peer.ready or await self._peer.reach(call)
+                ask = self.peer.ready or await self.peer.reach(call)
             if self._credentials is not None:
                 ask = partial(self.authorized, ask)
             if call.method == LISTEN:
@@ -219,13 +219,13 @@ class Link:
         if self.keeper is not None:
             self.keeper.closed = True
         await self._chores.close()
-        self._peer.part()
+        self.peer.part()
         await asyncio.sleep(0)
         await self.hop.chores.settle(timeout=0.2)  # last words: cancellations, and the end of sessions
         if self.keeper is not None:
             await self.keeper.stop()
         await self.hop.chores.close()
-        await self._peer.close()
+        await self.peer.close()
         if self._credentials is not None:
             await self._credentials.close()
 

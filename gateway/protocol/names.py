@@ -80,3 +80,6 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 
 # The key of a legacy app's question in `inputRequests`. Only such an app can be told that its question failed.
 PARKED_QUESTION = "fleetdoor-question"
+
+# The `requestState` of a call that waits for `confirm`. Its app has not seen it yet.
+AWAITING_APPROVAL = "fleetdoor-confirm-asked"

@@ -1,33 +1,23 @@
 """State that clients carry for us: unreadable to them, and void if changed or shown by someone else."""
 
 import base64
-from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import msgspec
-
-if TYPE_CHECKING:
-    from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 T = TypeVar("T")
 
 
 class Seal:
     def __init__(self, key: bytes) -> None:
-        self._key = key
-
-    @cached_property
-    def _cipher(self) -> "AESSIV":
-        from cryptography.hazmat.primitives.ciphers.aead import AESSIV  # not needed to start serving
-
-        return AESSIV(self._key)
+        self._cipher = AESSIV(key)
 
     def close(self, value: object, bound_to: object) -> str:
         return _spell(self._cipher.encrypt(msgspec.json.encode(value), [msgspec.json.encode(bound_to)]))
 
     def open(self, text: str, kind: type[T], bound_to: object) -> T | None:
-        from cryptography.exceptions import InvalidTag
-
         try:
             sealed = base64.urlsafe_b64decode(text + "==")
             if _spell(sealed) != text:  # the decoder skips stray characters

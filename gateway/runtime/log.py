@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from contextlib import suppress
+from typing import TextIO, cast
 
 import structlog
 
@@ -15,6 +17,21 @@ class _Relay(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.msg != _EXPECTED:
             log.log(record.levelno, record.getMessage().strip(), source=record.name, exc_info=record.exc_info)
+
+
+class _Stderr:
+    """A log that cannot be written, on a full disk or a closed pipe, must not stop the door."""
+
+    def write(self, text: str) -> None:
+        write_out(2, text)
+
+    def flush(self) -> None:
+        pass
+
+
+def write_out(descriptor: int, text: str) -> None:
+    with suppress(OSError), open(descriptor, "w", encoding="utf-8", errors="backslashreplace", closefd=False) as stream:
+        stream.write(text)
 
 
 def configure() -> None:
@@ -31,7 +48,7 @@ def configure() -> None:
     structlog.configure(
         processors=[structlog.processors.add_log_level, *render],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=structlog.WriteLoggerFactory(cast(TextIO, _Stderr())),
         cache_logger_on_first_use=True,
     )
     logging.basicConfig(level=logging.WARNING, handlers=[_Relay()], force=True)

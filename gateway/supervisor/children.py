@@ -1,17 +1,19 @@
 """Child processes, each in a process group of its own."""
 
 import asyncio
+import concurrent.futures.thread  # noqa: F401 (asyncio would import it when a child ends, perhaps with no descriptor left)
 import hashlib
 import itertools
 import os
 import secrets
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
@@ -104,6 +106,13 @@ class Child(asyncio.SubprocessProtocol):
         self._process.close()
 
 
+def _check_descriptors() -> None:
+    """uvloop leaks a child's pipes if it runs out of descriptors halfway."""
+    with ExitStack() as opened:
+        for _ in range(10):
+            opened.enter_context(socket.socket(socket.AF_UNIX))
+
+
 def _resume(pipe: asyncio.ReadTransport) -> None:
     if not pipe.is_closing():
         pipe.resume_reading()
@@ -170,6 +179,7 @@ class Nursery:
             program = shutil.which(launch.cwd / command if "/" in command else command, path=env.get("PATH"))
             if program is None:
                 raise StartFailed(f"cannot run {command}: no such command, or it is not executable")
+            _check_descriptors()
             _, child = await asyncio.get_running_loop().subprocess_exec(
                 lambda: Child(output, stdout, mark),
                 program,

@@ -19,10 +19,11 @@ GRACE = 1.0
 def marked(mark: str) -> set[int]:
     """Processes that carry the mark in their environment: it finds those that left their group. Linux only."""
     found, entry = set(), f"{MARK}={mark}".encode()
-    for environ in Path("/proc").glob("[0-9]*/environ"):
-        with suppress(OSError):
-            if entry in environ.read_bytes():
-                found.add(int(environ.parent.name))
+    with suppress(OSError):
+        for environ in Path("/proc").glob("[0-9]*/environ"):
+            with suppress(OSError):
+                if entry in environ.read_bytes():
+                    found.add(int(environ.parent.name))
     return found
 
 
