@@ -1,0 +1,1 @@
+from tests.puppet.fixtures import *  # noqa: F403
