@@ -28,6 +28,9 @@ mutants: $(INSTALLED)  ## Break the door on purpose, and see the tests fail
 bench: $(INSTALLED)  ## Needs nginx and wrk on PATH, and an idle machine
 	$(BIN)/python -m tests.bench $(ARGS)
 
+soak: $(INSTALLED)  ## Ten minutes of load and faults
+	$(BIN)/python -m tests.soak $(ARGS)
+
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[all,dev]'

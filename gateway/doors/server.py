@@ -89,7 +89,7 @@ class _Connection(HttpToolsProtocol):
         self._watchdog = self.loop.call_later(_KEEP_ALIVE, self._check_progress, self._received - our_turn * _PROGRESS)
 
     def _unsupported_upgrade_warning(self) -> None:
-        """Java's HttpClient and `curl --http2` offer h2c. The parser then stops at the head, and the body would be lost."""
+        """Java's HttpClient and `curl --http2` offer h2c. The parser stops at such a head, and loses the body."""
         stopped = sys.exception()
         framing = [line(*pair) for pair in self.headers if pair[0] in (b"content-length", b"transfer-encoding")]
         self.cycle.more_body = True

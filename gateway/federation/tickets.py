@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from contextlib import suppress
 from time import monotonic
 
 import msgspec
@@ -35,8 +36,10 @@ _decode_arguments = msgspec.json.Decoder(float_hook=_number).decode
 
 def binding(call: Call) -> list[str]:
     """What a retry must repeat. A client may spell the same arguments in another way."""
-    arguments = _decode_arguments(call.params.get("arguments") or b"{}") or {}
-    digest = hashlib.sha256(msgspec.json.encode(arguments, order="sorted")).hexdigest()
+    arguments = bytes(call.params.get("arguments") or b"{}")
+    with suppress(msgspec.DecodeError):  # an integer of thousands of digits must be repeated as it was spelt
+        arguments = msgspec.json.encode(_decode_arguments(arguments) or {}, order="sorted")
+    digest = hashlib.sha256(arguments).hexdigest()
     return ["ticket", encode(call.caller).decode(), call.method, call.name, digest]
 
 

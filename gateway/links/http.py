@@ -1,13 +1,14 @@
 """Streamable HTTP: a POST for each message, answered in JSON or as an event stream."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NoReturn
 
 from gateway.links.channel import Exchange, Hear
 from gateway.protocol import jsonrpc
 from gateway.protocol.calls import Call
 from gateway.protocol.faults import Outage, Reason
+from gateway.protocol.headers import line
 from gateway.protocol.jsonrpc import MAX_MESSAGE, UNREADABLE, Message
 from gateway.wire.sse import Events
 from gateway.wire.transport import BadFraming, Flight, NotSent, Transport
@@ -17,10 +18,28 @@ _STREAMING = b"Accept: text/event-stream\r\n"
 _VISIBLE = bytes(range(0x21, 0x7F))
 
 
-def _refusal(status: int, explanation: str) -> Outage:
+def refusal(status: int, detail: str = "", *, delivered: bool = False) -> Outage:
     reason = Reason.UNAUTHORIZED if status in (401, 403) else Reason.REFUSED
-    message = f"answered HTTP {status}" + (f": {explanation}" if explanation else "")
-    return Outage(reason, message, delivered=500 <= status != 508, app_status=status)
+    return Outage(reason, f"answered HTTP {status}{detail}", delivered=delivered, app_status=status)
+
+
+def _refusal(status: int, explanation: str = "") -> Outage:
+    return refusal(status, explanation and f": {explanation}", delivered=500 <= status != 508)
+
+
+def outage_of(error: Exception) -> Outage:
+    """For what a transport reports."""
+    if isinstance(error, NotSent):
+        return Outage(Reason.UNREACHABLE, str(error))
+    if isinstance(error, BadFraming):
+        return Outage(Reason.GARBAGE, str(error), delivered=True)
+    return Outage(Reason.UNREACHABLE, "closed the connection before it answered", delivered=True)
+
+
+def fixed_lines(host: str, configured: Mapping[str, str]) -> bytes:
+    """The headers that go on every request to an app. A configured Host wins."""
+    fixed = {"host": ("Host", host)} | {name.lower(): (name, value) for name, value in configured.items()}
+    return b"".join(line(name.encode(), value.strip().encode()) for name, value in fixed.values())
 
 
 class HttpExchange(Exchange):
@@ -106,12 +125,7 @@ class HttpExchange(Exchange):
 
     def on_failure(self, error: Exception) -> None:
         self._flight, self._body = None, b""
-        if isinstance(error, NotSent):
-            self.settle(Outage(Reason.UNREACHABLE, str(error)))
-        elif isinstance(error, BadFraming):
-            self.settle(Outage(Reason.GARBAGE, str(error), delivered=True))
-        else:
-            self.settle(Outage(Reason.UNREACHABLE, "closed the connection before it answered", delivered=True))
+        self.settle(outage_of(error))
 
 
 class EventStream(HttpExchange):
@@ -138,7 +152,7 @@ class EventStream(HttpExchange):
             end = await self.first()
         finally:
             self.close()
-        raise end if isinstance(end, Outage) else _refusal(self.status, "")
+        raise end if isinstance(end, Outage) else _refusal(self.status)
 
 
 def _deaf(exchange: Exchange | None, message: Message) -> None:
@@ -166,7 +180,7 @@ class HttpChannel:
         finally:
             exchange.close()
         if not 200 <= exchange.status < 300:
-            raise end if isinstance(end, Outage) else _refusal(exchange.status, "")
+            raise end if isinstance(end, Outage) else _refusal(exchange.status)
 
     async def attend(self, call: Call, headers: bytes, hear: Hear, opened: Callable[[], None]) -> NoReturn:
         def event(name: bytes, data: bytes) -> None:

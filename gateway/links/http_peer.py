@@ -14,12 +14,12 @@ from gateway.config.schema import App
 from gateway.links.channel import Channel
 from gateway.links.era import is_modern
 from gateway.links.hop import Hop
-from gateway.links.http import HttpChannel
+from gateway.links.http import HttpChannel, fixed_lines
 from gateway.links.launching import awake, keeper_of, launch_of
 from gateway.links.legacy import Legacy, told
 from gateway.links.modern import Modern
 from gateway.links.streams import SseChannel, request_target
-from gateway.protocol import headers, names
+from gateway.protocol import names
 from gateway.protocol.calls import NOBODY, Call, Caller, Handler, Outcome
 from gateway.protocol.faults import Code, Fault, Outage, Reason
 from gateway.runtime.recent import Recent
@@ -57,9 +57,7 @@ class HttpPeer:
         else:
             self.transport, host = transport_to(app.url)
             target = request_target(*urlsplit(app.url)[2:4])
-        fixed = {"host": ("Host", host)} | {name.lower(): (name, value) for name, value in app.headers.items()}
-        lines = b"".join(headers.line(name.encode(), value.strip().encode()) for name, value in fixed.values())
-        self._channel = HttpChannel(self.transport, target, lines)
+        self._channel = HttpChannel(self.transport, target, fixed_lines(host, app.headers))
         self._modern = Modern(self._channel, hop).request
         parent = hop.door.parent  # a session has state, so workers share the one that their parent holds
         self._legacy: Handler = self._in_session if parent is None else partial(parent, hop.name)

@@ -8,10 +8,11 @@ from urllib.parse import unquote, urlsplit
 from weakref import WeakKeyDictionary
 
 from gateway.links.hop import Hop
+from gateway.links.http import outage_of, refusal
 from gateway.links.http_peer import HttpPeer
 from gateway.links.link import Link, Peer
 from gateway.links.rest.peer import RestPeer, supplied_headers
-from gateway.links.rest.site import Site, outage_of, refusal
+from gateway.links.rest.site import Site
 from gateway.links.rest.sources import Live, UrlSource
 from gateway.openapi.paths import is_under
 from gateway.openapi.reading import Document
@@ -137,7 +138,7 @@ async def _ask(link: Link, call: Call, seconds: float, ask: Callable[[_Side, Cal
 
     try:
         await link.wake(call)
-        side = _sides.get(link) or _sides.setdefault(link, _Side(link.hop, link._peer))
+        side = _sides.get(link) or _sides.setdefault(link, _Side(link.hop, link.peer))
         with Deadline(seconds):
             await link.authorized(handler, call)
     except TimeoutError:

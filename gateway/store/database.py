@@ -59,6 +59,7 @@ class Sqlite:
             self._use_wal()
             # A commit then survives the death of the process. A power cut may take the last ones, and breaks nothing.
             self._connection.execute("PRAGMA synchronous = NORMAL")
+            self._connection.execute("PRAGMA journal_size_limit = 8388608")  # a long reader makes the WAL grow
 
     def _use_wal(self) -> None:
         deadline = monotonic() + PATIENCE

@@ -85,7 +85,7 @@ class Https:
             finally:
                 await response.aclose()
         except (httpx.ConnectError, httpx.ProxyError) as error:
-            receiver.on_failure(NotSent(f"cannot connect: {error}"))
+            receiver.on_failure(NotSent.after(error))
         except (httpx.HTTPError, BadFraming, OSError) as error:
             receiver.on_failure(error)
         except asyncio.CancelledError:

@@ -1,7 +1,6 @@
 """Kept-open connections to one address, each with one exchange at a time."""
 
 import asyncio
-import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from time import monotonic
@@ -149,8 +148,7 @@ class Pool:
             except BlockingIOError:  # a Unix socket's backlog is full: the app is busy, not down
                 await asyncio.sleep(0.005)
             except OSError as error:
-                cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or str(error)
-                raise NotSent(f"cannot connect: {cause}") from None
+                raise NotSent.after(error) from None
 
     def rest(self, connection: Connection) -> None:
         connection.idle_since = monotonic()

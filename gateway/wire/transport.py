@@ -1,5 +1,7 @@
 """One HTTP exchange, whatever carries it."""
 
+import os
+import ssl
 from collections.abc import AsyncIterator, Iterable
 from typing import NamedTuple, Protocol
 
@@ -10,6 +12,18 @@ class BadFraming(Exception):
 
 class NotSent(Exception):
     """No connection could be made, so the peer saw nothing."""
+
+    @classmethod
+    def after(cls, error: BaseException) -> "NotSent":
+        """Names the first cause that the system gave. httpx and anyio wrap it several times."""
+        cause: BaseException | None = error
+        while cause is not None:
+            if isinstance(cause, OSError) and cause.errno and not isinstance(cause, ssl.SSLError):
+                return cls(f"cannot connect: {os.strerror(cause.errno) if cause.errno > 0 else cause.strerror}")
+            cause = (
+                cause.exceptions[0] if isinstance(cause, BaseExceptionGroup) else cause.__cause__ or cause.__context__
+            )
+        return cls(f"cannot connect: {error}")
 
 
 class Upload(NamedTuple):

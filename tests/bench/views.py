@@ -6,6 +6,7 @@ import time
 
 from tests.bench import BenchError, client, fronts, payloads
 from tests.bench.fleet import http_apps
+from tests.bench.groups import group
 from tests.bench.load import Calls, _result, _timed_lists
 from tests.bench.report import Row
 from tests.bench.rig import Samples
@@ -74,6 +75,7 @@ def _model_is_ready(door):
         return len(json.load(connection.getresponse())["result"]["content"]) == 1
 
 
+@group("views")
 def views(rig):
     """Grouped and search views of 1,160 tools: their lists' sizes, a search, and a call in each."""
     apps, modes = http_apps(rig, APPS), {mode: {"mode": mode} for mode in ("grouped", "search")}

@@ -5,7 +5,8 @@ from typing import NamedTuple, TypeVar
 
 from gateway.config.schema import App
 from gateway.links.hop import Hop
-from gateway.links.rest.site import UNCOMPRESSED, Response, Site, read_whole, refusal
+from gateway.links.http import refusal
+from gateway.links.rest.site import UNCOMPRESSED, Response, Site, read_whole
 from gateway.links.rest.sources import FileSource, Live, UrlSource
 from gateway.openapi import results
 from gateway.openapi.catalog import Catalog

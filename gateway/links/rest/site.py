@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from gateway.links.http import fixed_lines, outage_of
 from gateway.links.http_peer import transport_to
-from gateway.protocol.faults import Outage, Reason
-from gateway.protocol.headers import line
+from gateway.protocol.faults import Outage
+from gateway.protocol.headers import pairs
 from gateway.wire.download import Download
-from gateway.wire.transport import BadFraming, NotSent, Transport, Upload
+from gateway.wire.transport import NotSent, Transport, Upload
 
 UNCOMPRESSED = b"Accept-Encoding: identity\r\n"
 
@@ -22,9 +23,8 @@ class Site:
     def __init__(self, transport: Transport, host: str, headers: Mapping[str, str]) -> None:
         """`headers` go on every request."""
         self.transport = transport
-        fixed = {"host": ("Host", host)} | {name.lower(): (name, value) for name, value in headers.items()}
-        self.host = fixed["host"][1].strip()
-        self._lines = b"".join(line(name.encode(), value.strip().encode()) for name, value in fixed.values())
+        self._lines = fixed_lines(host, headers)
+        self.host = next(pairs(self._lines))[1].decode()
 
     @classmethod
     def at(cls, origin: str, headers: Mapping[str, str]) -> "Site":
@@ -55,17 +55,3 @@ async def read_whole(download: Download, limit: int) -> Response:
         return Response(download.status, download.headers, await download.whole(limit))
     except Exception as error:
         raise outage_of(error) from None
-
-
-def outage_of(error: Exception) -> Outage:
-    """For what a transport reports."""
-    if isinstance(error, NotSent):
-        return Outage(Reason.UNREACHABLE, str(error))
-    if isinstance(error, BadFraming):
-        return Outage(Reason.GARBAGE, str(error), delivered=True)
-    return Outage(Reason.UNREACHABLE, "closed the connection before it answered", delivered=True)
-
-
-def refusal(status: int, detail: str, *, delivered: bool = False) -> Outage:
-    reason = Reason.UNAUTHORIZED if status in (401, 403) else Reason.REFUSED
-    return Outage(reason, f"answered HTTP {status}{detail}", delivered=delivered, app_status=status)

@@ -13,7 +13,8 @@ from weakref import WeakValueDictionary
 from msgspec.structs import replace
 
 from gateway.links.hop import Hop
-from gateway.links.rest.site import Response, Site, refusal
+from gateway.links.http import refusal
+from gateway.links.rest.site import Response, Site
 from gateway.openapi.reading import MAX_DOCUMENT, Unfit
 from gateway.openapi.servers import NoServer, Place, place_of
 from gateway.protocol.calls import Call
