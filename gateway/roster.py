@@ -34,8 +34,9 @@ class Roster:
         self._started = False
         self.settled = False  # whether the first starts are over; an app that wakes later does not undo that
         self.links: dict[str, Link] = {}
+        self._relay: Relay | None = None
         if (family := place.family) is not None:
-            relay = Relay(family, "link", None if place.parent else self._serve_worker)
+            relay = self._relay = Relay(family, "link", None if place.parent else self._serve_worker)
             if place.parent:
                 door.parent = lambda app, call: relay.call(place.parent, app, call)
                 family.serve("app state", self._forget_state)
@@ -46,6 +47,8 @@ class Roster:
 
     def compose(self, config: Config) -> set[str]:
         """Apps whose settings are the same keep their links, and so their processes. Returns their names."""
+        if self._relay is not None:
+            self._relay.longest_parking = config.server.question_timeout + 1
         old = self.links
         same = {name for name, link in old.items() if entry_of(link.hop.config, name) == entry_of(config, name)}
         self.links = {name: old[name] if name in same else Link(name, config, self._door) for name in config.apps}

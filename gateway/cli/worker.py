@@ -14,6 +14,7 @@ from gateway.cli.running import Running, Stop, join_cluster, run
 from gateway.cli.terminal import complain
 from gateway.cluster.hub import Spoke
 from gateway.cluster.place import Place
+from gateway.cluster.turns import Turns
 from gateway.guards.ledger import SharedLedger
 from gateway.runtime.bus import Gone, Note
 
@@ -49,7 +50,9 @@ async def _work(node: str, parent: str, number: int, line: int, listener: int, s
         bus.serve(workers.RELOAD, reload)
         door.has_started = door.chores.start(wait_for(workers.STARTED)).done
         door.gateway.start()
-        door.serve_clients(socket.socket(fileno=listener))
+        server, turns = door.serve_clients(None), Turns(board, briefing.processes, number)
+        held = server.server_state.connections.__len__
+        door.chores.start(turns.accept(socket.socket(fileno=listener), server.adopt, held))
         await reload(await bus.ask(parent, workers.SERVING, node.encode()))
         await stop.asked.wait()
         await door.drain()

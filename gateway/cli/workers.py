@@ -1,12 +1,12 @@
 """`--workers N`: the parent's side. Workers accept on the parent's socket, and get their config from it."""
 
 import asyncio
-import pickle
 import socket
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -32,13 +32,11 @@ class Briefing(msgspec.Struct):
 
 
 def pack(config: Config) -> bytes:
-    """Exactly, down to 5 against 5.0: an app's socket is named by a hash of its settings. Only a worker reads it."""
-    return pickle.dumps(config)
+    return msgspec.msgpack.encode(config, enc_hook=str)
 
 
 def unpack(data: bytes) -> Config:
-    config: Config = pickle.loads(data)
-    return config
+    return msgspec.msgpack.decode(data, type=Config, dec_hook=lambda kind, value: Path(value))
 
 
 class Crew:

@@ -1,14 +1,17 @@
 """A call that another node must serve: the one with the app's process, or with the call that waits for an answer."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import msgspec
 from msgspec import Raw, Struct
 
-from gateway.protocol.calls import NOBODY, Call, Caller, Credential, Fields, Outcome, Route
+from gateway.protocol.calls import NOBODY, Call, Caller, Credential, Notify, Outcome, Parking, Route
 from gateway.protocol.faults import AppError, Code, Fault, Outage, Reason, Refusal, Unknown
 from gateway.protocol.jsonrpc import decode_fields, encode
 from gateway.runtime.bus import Bus, Gone, Note
+from gateway.runtime.chores import Chores, first_of
 
 Serve = Callable[[str, Call], Awaitable[Outcome]]
 
@@ -34,6 +37,9 @@ class _Call(Struct, array_like=True):
     log_level: str | None
     route: Route | None
     authorization: bytes
+    app: str
+    trace: bytes
+    may_park: bool
 
 
 class _Fault(Struct, array_like=True):
@@ -50,34 +56,54 @@ class _Reply(Struct, array_like=True):
 
 _unpack_call = msgspec.msgpack.Decoder(_Call).decode
 _unpack_reply = msgspec.msgpack.Decoder(_Reply).decode
-_unpack_note = msgspec.msgpack.Decoder(tuple[str, bytes]).decode
+_unpack_note = msgspec.msgpack.Decoder(tuple[str | None, bytes]).decode
 
 
 class Relay:
+    """A call that parks is answered by a note with no method.
+
+    Its request then stays open until the app stops waiting, and to cancel the request is to abandon the call.
+    """
+
     def __init__(self, bus: Bus, topic: str, serve: Serve | None) -> None:
         self.node = bus.node
+        self.longest_parking: float | None = None  # needed unless every asker ends its request
         self._bus = bus
         self._topic = topic
+        self._chores = Chores()
         if serve is not None:
-            bus.serve(topic, lambda payload, note: _answer(serve, _unpack_call(payload), note))
+            bus.serve(topic, lambda payload, note: self._answer(serve, _unpack_call(payload), note))
 
     async def call(self, node: str, target: str, call: Call) -> Outcome:
-        notify = call.notify
+        notify, parking = call.notify, call.parking
+        parked: asyncio.Future[bytes] = asyncio.Future()
 
         def hear(payload: bytes) -> None:
             method, params = _unpack_note(payload)
-            if notify is not None:
+            if method is None:
+                parked.set_result(params)
+            elif notify is not None:
                 notify(method, decode_fields(params))
 
-        headers = {name: value for name, value in call.headers.items() if name not in _NOT_PASSED}
-        sent = _Call(
-            *(target, call.method, call.caller, encode(call.params), encode(call.meta), call.name, call.view, headers),
-            *(call.via, call.credential, bytes(call.capabilities), notify is not None, call.wants_progress),
-            *(call.log_level, call.route, call.authorization),
-        )
         call.delivered = True
+        asking = self._ask(node, _pack(_sendable(target, call)), hear)
+        if parking is None:
+            return await asking
+        request = self._chores.start(asking)
         try:
-            reply = _unpack_reply(await self._bus.ask(node, self._topic, _pack(sent), hear))
+            await first_of(request, parked)
+        except asyncio.CancelledError:
+            request.cancel()
+            raise
+        if not parked.done():
+            return request.result()
+        parking.ended = self._chores.start(first_of(request))
+        parking.abandon = partial(_cancel, request)
+        return Outcome(decode_fields(parked.result()))
+
+    async def _ask(self, node: str, request: bytes, hear: Note) -> Outcome:
+        try:
+            reply = _unpack_reply(await self._bus.ask(node, self._topic, request, hear))
         except Gone as gone:
             raise Outage(
                 Reason.UNREACHABLE, "was reached through a part of the door that is gone", delivered=gone.reached
@@ -87,12 +113,39 @@ class Relay:
             raise fault
         return Outcome(decode_fields(reply.fields), fault if isinstance(fault, Outage) else None)
 
+    async def _answer(self, serve: Serve, sent: _Call, note: Note) -> bytes:
+        call = _received(sent, lambda method, params: note(_pack((method, encode(params)))))
+        parking = call.parking
+        try:
+            outcome = await serve(sent.target, call)
+        except Fault as fault:
+            return _pack(_Reply(fault=_flattened(fault)))
+        if parking is None or parking.ended is None or parking.abandon is None:
+            return _pack(_Reply(encode(outcome.fields), _flattened(outcome.outage) if outcome.outage else None))
+        note(_pack((None, encode(outcome.fields))))
+        try:
+            await asyncio.wait([parking.ended], timeout=self.longest_parking)
+        except asyncio.CancelledError:
+            parking.abandon()
+            raise
+        return _pack(_Reply(b"{}"))
 
-async def _answer(serve: Serve, sent: _Call, note: Note) -> bytes:
-    def notify(method: str, params: Fields) -> None:
-        note(_pack((method, encode(params))))
 
-    call = Call(
+def _cancel(request: "asyncio.Task[Outcome]") -> None:
+    request.cancel()
+
+
+def _sendable(target: str, call: Call) -> _Call:
+    headers = {name: value for name, value in call.headers.items() if name not in _NOT_PASSED}
+    return _Call(
+        *(target, call.method, call.caller, encode(call.params), encode(call.meta), call.name, call.view, headers),
+        *(call.via, call.credential, bytes(call.capabilities), call.notify is not None, call.wants_progress),
+        *(call.log_level, call.route, call.authorization, call.app, call.trace, call.parking is not None),
+    )
+
+
+def _received(sent: _Call, notify: Notify) -> Call:
+    return Call(
         sent.method,
         NOBODY if sent.caller == NOBODY else sent.caller,
         params=decode_fields(sent.params),
@@ -108,12 +161,10 @@ async def _answer(serve: Serve, sent: _Call, note: Note) -> bytes:
         log_level=sent.log_level,
         route=sent.route,
         authorization=sent.authorization,
+        app=sent.app,
+        trace=sent.trace,
+        parking=Parking() if sent.may_park else None,
     )
-    try:
-        outcome = await serve(sent.target, call)
-    except Fault as fault:
-        return _pack(_Reply(fault=_flattened(fault)))
-    return _pack(_Reply(encode(outcome.fields), _flattened(outcome.outage) if outcome.outage else None))
 
 
 def _flattened(fault: Fault) -> _Fault:

@@ -37,7 +37,9 @@ class ParentsKeeper(Keeper[Any]):
         """Raises the parent's `Outage`."""
         changes = self._changes
         try:
-            await self._parent(self._app, replace(call or Call(WAKE, NOBODY), method=WAKE, params={}, notify=None))
+            await self._parent(
+                self._app, replace(call or Call(WAKE, NOBODY), method=WAKE, params={}, notify=None, parking=None)
+            )
         except Outage as outage:
             outage.delivered = False
             raise

@@ -3,11 +3,12 @@
 import re
 import subprocess
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.door import MODERN, Client, eventually
+from tests.door import MODERN, ROOT, Client, eventually
 from tests.protocol.agent import LEGACY, accepted
 from tests.protocol.apps import specimen
 from tests.protocol.asking import elicitation, pause
@@ -15,6 +16,7 @@ from tests.protocol.wires import HttpWire
 from tests.puppet import moves, text
 from tests.scale.callers import KEYS, Load, new_key, recorded_calls, status_of
 from tests.scale.crew import Crew
+from tests.subsystems.hoziron.office import ended, start
 
 pytestmark = pytest.mark.outside
 
@@ -121,3 +123,12 @@ def test_a_large_allowance_is_never_exceeded(puppet, replicas_for):
             passed += sum("result" in reply for reply in replies)
             refusing |= {client for reply in replies if "error" in reply}
     assert rpm <= passed <= rpm + (time.monotonic() - began) * rpm / 60 + 1
+
+
+def test_a_workflow_that_one_replica_ran_is_known_to_the_other(replicas_for):
+    demo = tomllib.loads((ROOT / "subsystems/demo.toml").read_text())["apps"]
+    doors = replicas_for({name: app | {"cwd": ROOT / "subsystems"} for name, app in demo.items()}, auth=KEYS)
+    _, key = new_key(doors[0])
+    one, two = (door.wait_ready().client(key=key) for door in doors)
+    run = ended(two, start(one, "covered-claim", policy_number="POL-1004", notice_text="Dent"))
+    assert (run["state"], run["output"]) == ("completed", {"policy_status": "lapsed"})

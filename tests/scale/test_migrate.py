@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from tests.door import Door, fleetdoor, write_config
-from tests.scale.callers import KEYS, recorded_calls, status_of
+from tests.puppet import moves, text
+from tests.scale.callers import KEYS, new_key, recorded_calls, status_of
 from tests.scale.services import query
 
 pytestmark = pytest.mark.outside
@@ -66,3 +67,17 @@ def test_nothing_moves_unless_all_can(cluster, tmp_path, obstacle):
     done = fleetdoor(tmp_path, "migrate")
     assert (done.returncode, obstacle in done.stderr) == (2, True), done.stderr
     assert query(cluster["database"], "SELECT (SELECT count(*) FROM keys), (SELECT count(*) FROM audit)") == [(1, 1)]
+
+
+def test_pii_tokens_outlive_a_move_that_keeps_the_machines_secret(puppet, door_for, cluster, tmp_path):
+    app = puppet("echo")
+    app.on["tools/call"] = moves.result(text("ann@example.com"))
+    door = door_for({"app": app.config}, directory=tmp_path, auth=KEYS)
+    _, key = new_key(door, "developer")
+    token = door.client(key=key).call("echo")["content"][0]["text"]
+    door.stop()
+    cluster["secret"] = (tmp_path / "state" / "secret").read_text()
+    write_config(tmp_path, {}, auth=KEYS, cluster=cluster)
+    assert door.command("migrate").returncode == 0
+    door_for({"app": app.config}, auth=KEYS, cluster=cluster).client(key=key).call("echo", {"to": token})
+    assert (token[:5], app.received("tools/call")[1].params["arguments"]) == ("[PII_", {"to": "ann@example.com"})

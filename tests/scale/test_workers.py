@@ -4,7 +4,7 @@ import signal
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 
 import httpx
 import psutil
@@ -254,7 +254,22 @@ def test_each_worker_serves_tls(puppet, crew_for, tmp_path):
     door = crew_for({"app": puppet("echo").config}, server={"tls": {"cert": "door.pem", "key": "door.pem"}})
     for number in (0, 1):
         with door.only(number), httpx.Client(verify=trust, trust_env=False) as http:
+            with pytest.raises(httpx.TransportError):
+                http.get(door.origin + "/healthz")
             assert http.get(door.origin.replace("http:", "https:") + "/healthz").json() == {"status": "alive"}
+
+
+def test_workers_serve_a_unix_socket_and_metrics_count_them_all(puppet, crew_for, tmp_path):
+    door = crew_for({"app": puppet("echo").config}, server={"listen": "unix:door.sock"})
+    with chdir(tmp_path), ExitStack() as stack:
+        both = [Client("http://localhost/mcp") for _ in door.workers]
+        for number, client in enumerate(both):
+            client.http = stack.enter_context(httpx.Client(transport=httpx.HTTPTransport(uds="door.sock"), timeout=20))
+            with door.only(number):
+                client.http.get("http://localhost/healthz")
+        assert list(map(status_of, both)) == [200, 200]
+        counted = 'fleetdoor_calls_total{app="app",outcome="ok"} 2.0'
+        eventually(lambda: all(counted in client.http.get("http://localhost/metrics").text for client in both))
 
 
 def test_an_app_acts_for_a_caller_that_came_through_either_worker(puppet, crew_for):
