@@ -14,6 +14,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.guards.mutations import MUTATIONS
+
 ROOT = Path(__file__).parent.parent
 PASSED, FAILED = 0, 1  # pytest's other exit codes say that the tests did not run
 
@@ -47,11 +49,11 @@ MUTANTS = {
     ),
     "ask-only-the-first-app": Mutant(
         "gateway/federation/lists.py",
-        "fleet = self._fleet(call.scope)",
-        "fleet = self._fleet(call.scope)[:1]",
+        "edition = self._fleet(call.scope),",
+        "edition = self._fleet(call.scope)[:1],",
         [f"{LISTS}::test_every_app_is_asked_every_time", f"{GATE}::test_the_gate_passes_when_every_app_answers"],
     ),
-}
+} | {name: Mutant(*row) for name, row in MUTATIONS.items()}
 
 
 class Unsound(Exception):

@@ -5,6 +5,7 @@ Each runs as a call through the guards, up to the response's head. Its record is
 
 import asyncio
 from collections.abc import AsyncIterator
+from time import monotonic
 from urllib.parse import quote
 
 from gateway.app import Gateway
@@ -20,6 +21,7 @@ from gateway.protocol.calls import TRUE, Call, Outcome, Route
 from gateway.protocol.faults import Code, Fault, Outage, Reason, Refusal
 from gateway.protocol.jsonrpc import error_response
 from gateway.protocol.names import MAY_HAVE_RUN_KEY, UNAVAILABLE_KEY
+from gateway.runtime import sweep
 from gateway.runtime.log import log
 from gateway.runtime.sweep import Deadline
 from gateway.wire.transport import Upload
@@ -55,10 +57,12 @@ class _Request:
         self._passage = Passage(link, self._verb.encode(), (self._path + (query and "?" + query)).encode())
         self._watcher: asyncio.Task[None] | None = None
         self._client_left = self._ended = False
+        self.due = monotonic() + 1
 
     async def answer(self, send: Send) -> None:
         link, call = self._link, call_by(self._visitor, f"http/{self._verb}", self._path)
         call.route = Route(link.name, self._prefix, self._prefix)
+        sweep.arm(self)
         try:
             await self._gateway.guarded(self._admit)(call)
             with in_use(link):
@@ -69,10 +73,16 @@ class _Request:
             fault = Fault(Code.UNAVAILABLE, f"The app {link.name} is unavailable: {outage.message}. {verdict}", data)
             await send_json(send, _STATUS.get(outage.reason, 502), error_response(None, fault))
         finally:
+            sweep.clear(self)
             self._ended = True
             self._passage.download.close()
             if self._watcher is not None:
                 self._watcher.cancel()
+
+    def ring(self) -> None:
+        self.due = monotonic() + 1
+        if self._visitor.is_revoked():
+            self._passage.download.close()
 
     async def _admit(self, call: Call) -> Outcome:
         link = self._link
@@ -144,7 +154,7 @@ class _Request:
         await send({"type": "http.response.start", "status": download.status, "headers": self._passage.headers})
         more = True
         try:
-            while more and not self._visitor.is_revoked():
+            while more:
                 with Deadline(patience):
                     chunk = await download.read()
                     more, chunk = not download.ended, b"" if download.status in (204, 304) else chunk

@@ -162,3 +162,16 @@ def test_a_prefix_is_for_trusted_roles_unless_it_names_others(puppet, door_for):
         assert [tag["name"] for tag in get(f"{door.origin}/v1/openapi.json").json()["tags"]] == tags
     records = eventually(lambda: door.command("audit", "--actor", "developer", "--json").stdout)
     assert records.count("http/GET") == 2
+
+
+def test_revoking_a_key_cuts_off_a_stream_on_which_nothing_is_being_sent(puppet, door_for):
+    app = puppet()
+    app.on["GET"] = moves.stall
+    door = door_for({"feed": app.config | {"http_prefix": "/feed"}}, auth={"mode": "keys"})
+    reader = door.client(key=door.command("keys", "create", "reader", "--role", "service").stdout.strip())
+    with reader.http.stream("GET", f"{door.origin}/feed", timeout=10) as response:
+        chunks = response.iter_raw()
+        assert next(chunks) == b'{"jsonrpc":"2.0",'
+        door.command("keys", "revoke", "reader")
+        with pytest.raises(httpx.RemoteProtocolError):
+            next(chunks)
