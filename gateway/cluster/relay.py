@@ -140,7 +140,8 @@ def _sendable(target: str, call: Call) -> _Call:
     return _Call(
         *(target, call.method, call.caller, encode(call.params), encode(call.meta), call.name, call.view, headers),
         *(call.via, call.credential, bytes(call.capabilities), call.notify is not None, call.wants_progress),
-        *(call.log_level, call.route, call.authorization, call.app, call.trace, call.parking is not None),
+        *(call.log_level, call.route, call.authorization),
+        *(call.app, call.trace, call.parking is not None),
     )
 
 
