@@ -241,7 +241,6 @@ def test_a_tool_that_can_be_a_task_serves_a_client_that_wants_none(agent, pairin
     if pairing.client == pairing.app == MODERN or pairing.app < LEGACY:
         pytest.skip("the app makes a task of it, or has no such tool")
     assert agent.data("task_optional") == {"done": True}
-    if pairing.app == LEGACY:
+    assert agent.data("task_required") == {"done": True}
+    if pairing.client >= "2025-06-18":
         assert agent.data("task_required", {"text": "go?"}) == {"done": True, "answer": accepted("re: go?")}
-    else:
-        assert agent.error("tools/call", {"name": "task_required"})["code"] == -32021
