@@ -90,7 +90,7 @@ class Conversation:
         while outcome.needs_input:
             parking = call.parking or Parking()
             try:
-                answers = await self._ask(reply, members(outcome.fields.get("inputRequests")), parking.ended)
+                answers = await self._ask(reply, members(outcome.fields.get("inputRequests")), parking)
                 state = {"requestState": outcome.fields["requestState"], "inputResponses": raw(answers)}
                 call = replace(call, params=call.params | state, parking=Parking())
                 outcome = await self._handler(call)
@@ -99,12 +99,18 @@ class Conversation:
                     parking.abandon()
         return outcome
 
-    async def _ask(self, reply: Reply, requests: Fields, ended: "asyncio.Future[None] | None" = None) -> Fields:
-        return await self.questions.ask(requests, self.capabilities, reply, self._question_timeout, ended)
+    async def _ask(self, reply: Reply, requests: Fields, parking: Parking | None = None) -> Fields:
+        return await self.questions.ask(
+            requests, self.capabilities, reply, self._question_timeout, parking or Parking()
+        )
 
     def hear(self, message: Message) -> None:
         """Takes a notification, or the answer to a question."""
-        if not self.take(message) and self.pass_on is not None and message.method in (None, names.CANCELLED):
+        if (
+            not self.take(message)
+            and self.pass_on is not None
+            and message.method in (None, names.CANCELLED, names.PROGRESS)
+        ):
             self.pass_on(message)
 
     def take(self, message: Message) -> bool:
@@ -112,6 +118,8 @@ class Conversation:
         self.used = monotonic()
         if message.method is None:
             return self.questions.answer(message)
+        if message.method == names.PROGRESS:
+            return self.questions.progress(message.params or {})
         if message.method != names.CANCELLED:
             return False
         request_id = jsonrpc.read_id((message.params or {}).get("requestId"))

@@ -3,12 +3,13 @@
 import asyncio
 import itertools
 import secrets
+from collections.abc import Callable
 
 from msgspec import Raw
 
 from gateway.doors.requests import Reply
 from gateway.protocol import jsonrpc, names
-from gateway.protocol.calls import Fields
+from gateway.protocol.calls import Fields, Parking
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.jsonrpc import Id, Message, fields_of, members, peek, raw
 from gateway.runtime.chores import first_of
@@ -22,6 +23,7 @@ class Questions:
 
     def __init__(self) -> None:
         self._open: dict[object, asyncio.Future[Message]] = {}
+        self._relays: dict[object, Callable[[Fields], None]] = {}
 
     def give_up(self, why: str) -> None:
         """No answer can come any more."""
@@ -35,15 +37,22 @@ class Questions:
             waiting.set_result(message)
         return waiting is not None
 
-    async def ask(
-        self,
-        requests: Fields,
-        capabilities: Raw,
-        reply: Reply,
-        timeout: float,
-        ended: "asyncio.Future[None] | None" = None,
-    ) -> Fields:
-        """The `inputResponses` for an outcome's `inputRequests`. None of them, if the call has `ended` first."""
+    def progress(self, params: Fields) -> bool:
+        relay = self._relays.get(jsonrpc.read_id(params.get(names.PROGRESS_KEY)))
+        if relay is not None:
+            relay(params)
+        return relay is not None
+
+    def _tracked(self, question_id: Id, params: Fields, parking: Parking) -> Fields:
+        """Two apps may choose the same progress token, so the client gets one of the door's."""
+        meta, pass_on = members(params.get("_meta")), parking.progress
+        if pass_on is None or names.PROGRESS_KEY not in meta:
+            return params
+        self._relays[question_id] = lambda told: pass_on(told | {names.PROGRESS_KEY: meta[names.PROGRESS_KEY]})
+        return params | fields_of(_meta=meta | {names.PROGRESS_KEY: question_id})
+
+    async def ask(self, requests: Fields, capabilities: Raw, reply: Reply, timeout: float, parking: Parking) -> Fields:
+        """The `inputResponses` for an outcome's `inputRequests`. None of them, if the parked call ends first."""
         if self._no_more:
             raise Fault(Code.INTERNAL, self._no_more)
         questions = {key: _question(members(request), capabilities, reply) for key, request in requests.items()}
@@ -51,12 +60,12 @@ class Questions:
         try:
             for key, (method, params) in questions.items():
                 self._open[ids[key]] = asyncio.get_running_loop().create_future()
-                reply.push(jsonrpc.request(ids[key], method, params))
+                reply.push(jsonrpc.request(ids[key], method, self._tracked(ids[key], params, parking)))
             responses = {}
             with Deadline(timeout):
                 for key in questions:
                     answer = self._open[ids[key]]
-                    await first_of(answer, ended or answer)
+                    await first_of(answer, parking.ended or answer)
                     if answer.cancelled():
                         raise Fault(Code.INTERNAL, self._no_more)
                     if not answer.done():
@@ -67,6 +76,7 @@ class Questions:
             raise Fault(Code.INTERNAL, f"the client did not answer a question within {timeout:g} s") from None
         finally:
             for question_id in ids.values():
+                self._relays.pop(question_id, None)
                 if (waiting := self._open.pop(question_id)).cancelled() or not waiting.done():
                     reply.push(jsonrpc.notification(names.CANCELLED, {"requestId": question_id}))
 

@@ -162,9 +162,12 @@ class Legacy:
             return None
         exchange.call = replace(call, notify=None)  # that request's stream is about to end
         if call.parking is not None:
-            call.parking.ended = exchange.end()
+            call.parking.ended, call.parking.progress = exchange.end(), self._pass_progress
         asked = {names.PARKED_QUESTION: {"method": question.method, "params": _told_of(call, question.params or {})}}
         return Outcome({"resultType": INPUT_REQUIRED} | fields_of(inputRequests=asked, requestState=key))
+
+    def _pass_progress(self, params: Fields) -> None:
+        self.session.later(partial(self.session.tell, jsonrpc.notification(names.PROGRESS, params)))
 
     async def _answer(self, exchange: Exchange, answer: bytes) -> None:
         """It is sent even if the call has ended: on a shared stream the question may have been another call's."""

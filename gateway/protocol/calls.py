@@ -93,9 +93,10 @@ EVERYTHING = Scope()
 class Parking(Struct):
     """Between whoever puts a legacy app's question to a client, and the link at which the call waits meanwhile."""
 
-    # The link sets both.
+    # The link sets these.
     ended: "Future[None] | None" = None  # done if the app stops waiting
     abandon: Callable[[], None] | None = None
+    progress: Callable[[Fields], None] | None = None  # takes the client's progress on the question
 
 
 class Call(Struct):

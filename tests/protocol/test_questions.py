@@ -218,3 +218,17 @@ def test_a_desktop_clients_answer_reaches_the_app_whichever_call_carried_the_que
     finally:
         finish(slow_call)
     assert slow.reply()["result"] == text("done")
+
+
+def test_a_clients_progress_on_a_question_reaches_the_app_under_the_apps_own_token(asker, door_for, connect):
+    tracked = elicitation("Well?")
+    tracked["params"]["_meta"] = {"progressToken": "mine"}
+    asker.on["tools/call"] = lambda call: say(call, {"id": "q"} | tracked)
+    agent = connect(door_for({"app": asker.config}), LEGACY)
+    _, question = _asked(agent)
+    for token in ("mine", question["params"]["_meta"]["progressToken"]):
+        agent.tell(
+            {"method": "notifications/progress", "params": {"progressToken": token, "progress": len(str(token))}}
+        )
+    heard = nth(asker, "notifications/progress").message["params"]
+    assert heard == {"progressToken": "mine", "progress": len(str(token))}
