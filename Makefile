@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 
 .PHONY: run test test-all test-outside lint mutants bench soak
 
-run: $(INSTALLED)  ## Serve the demo fleet
+run: .venv/runnable  ## Serve the demo fleet
 	$(BIN)/fleetdoor serve --demo $(ARGS)
 
 test: $(INSTALLED)  ## The tests that need only Python
@@ -31,7 +31,15 @@ bench: $(INSTALLED)  ## Needs nginx and wrk on PATH, and an idle machine
 soak: $(INSTALLED)  ## Ten minutes of load and faults
 	$(BIN)/python -m tests.soak $(ARGS)
 
-$(INSTALLED): pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[all,dev]'
+INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/runnable: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[hoziron]'
 	touch $@
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) '.[all,dev]'
+	touch $@ .venv/runnable

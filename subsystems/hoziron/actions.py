@@ -16,9 +16,10 @@ from typing import Any, TypeVar
 import anyio
 
 from subsystems.hoziron import templates
-from subsystems.hoziron.agents import Agents, Errand
+from subsystems.hoziron.agents import Agents
 from subsystems.hoziron.definitions import Definitions, Step
 from subsystems.hoziron.door import Delegate
+from subsystems.hoziron.errands import Errand
 from subsystems.hoziron.failure import CallerGone, Failure, NotYet
 from subsystems.hoziron.runs import Runs, StepRecord
 from subsystems.hoziron.store import StoreDown

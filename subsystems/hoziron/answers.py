@@ -8,7 +8,8 @@ from typing import Any
 
 import anyio
 
-from subsystems.hoziron.agents import Agents, Answer, Errand
+from subsystems.hoziron.agents import Agents
+from subsystems.hoziron.errands import Answer, Errand
 from subsystems.hoziron.failure import Failure
 from subsystems.hoziron.store import Store
 

@@ -15,8 +15,8 @@ from pydantic_ai.toolsets import FunctionToolset
 from pydantic_ai.usage import UsageLimits
 
 from subsystems.hoziron import templates
-from subsystems.hoziron.agents import Answer, Errand
 from subsystems.hoziron.definitions import Definitions, Model
+from subsystems.hoziron.errands import Answer, Errand
 from subsystems.hoziron.failure import CallerGone, Failure
 
 _CALLS_FOR_EACH_STEP = 10

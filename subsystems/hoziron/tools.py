@@ -16,8 +16,8 @@ from pydantic import BaseModel, Field
 
 from subsystems.hosting import READ_ONLY, CurrentCaller, Subsystem
 from subsystems.hoziron import registry
-from subsystems.hoziron.agents import Answer, Errand
 from subsystems.hoziron.door import Delegate
+from subsystems.hoziron.errands import Answer, Errand
 from subsystems.hoziron.failure import Failure, choices
 from subsystems.hoziron.parts import Parts
 from subsystems.hoziron.runs import RunStatus, RunSummary
