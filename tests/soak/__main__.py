@@ -86,6 +86,7 @@ def soak(directory, fleet, evidence, options):
     door = Door(directory, "--workers", options.workers, env=fleet.trust | footprint.census_environment(directory))
     try:
         load = Load(door.wait_ready(), keys, evidence)
+        door.http.close()  # its idle connection would end during the run, and hide one that leaked
         with watched(door, keys["dan"]):
             heal(load, evidence)
             for era, name in CLIENTS:

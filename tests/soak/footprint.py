@@ -17,7 +17,7 @@ from tests.soak.fleet import SESSION_LIFE
 # app's link holds the config that it was made from.
 SLACK = {"tasks": 0, "descriptors": 0, "processes": 0, "memory blocks": 15_000, "resident MiB": 40}
 _EXACT = [measure for measure, slack in SLACK.items() if not slack]
-_PATIENCE = 100  # uvicorn keeps a connection that was reset until its keep-alive timer rings
+_PATIENCE = 45  # the door's longest pause before it tries an app again is 30 s
 
 
 def census_environment(directory):
@@ -31,10 +31,11 @@ class Footprint:
         parent = psutil.Process(door.process.pid)
         self.family = parent.children(recursive=True)
         self._own = [parent, *filter(_is_worker, self.family)]
-        self.tasks, self.objects = Counter(), Counter()
+        self.tasks, self.objects, self.descriptors = Counter(), Counter(), Counter()
         self.totals = Counter({"processes": len(self.family) + 1})
         for process in self._own:
             self.totals.update({"descriptors": process.num_fds(), "resident MiB": process.memory_info().rss >> 20})
+            self.descriptors.update(_descriptors(process))
             report = door.directory / "census" / str(process.pid)
             process.send_signal(signal.SIGUSR1)
             eventually(report.exists)
@@ -47,6 +48,7 @@ class Footprint:
     def beyond(self, first):
         """Each measure that has not come back, with a hint of where to look."""
         hints = {
+            "descriptors": dict(self.descriptors - first.descriptors),
             "tasks": dict(self.tasks - first.tasks),
             "memory blocks": (self.objects - first.objects).most_common(12),
         }
@@ -55,6 +57,16 @@ class Footprint:
             for measure, slack in SLACK.items()
             if self.totals[measure] > first.totals[measure] + slack * len(self._own)
         }
+
+
+def _descriptors(process):
+    """What they are, as far as can be told."""
+    sockets = {
+        str(each.fd): f"{each.family.name} {each.status} to {each.raddr}" for each in process.net_connections("all")
+    }
+    for link in Path(f"/proc/{process.pid}/fd").iterdir():
+        with suppress(OSError):
+            yield sockets.get(link.name) or str(link.readlink()).partition(":[")[0]
 
 
 def _is_worker(process):

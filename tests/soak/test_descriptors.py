@@ -97,7 +97,7 @@ def test_a_config_that_cannot_be_read_leaves_the_old_one_serving_and_reloads_go_
     door = door_for({"old": old.config}).wait_ready()
     with exhausted(door):
         write_config(door.directory, {"old": old.config, "new": new.config})
-        (refusal,) = eventually(lambda: door.logged("config not reloaded; the old one keeps serving"))
+        refusal, *_ = eventually(lambda: door.logged("config not reloaded; the old one keeps serving"))
         assert ("Too many open files" in refusal["error"], door.names()) == (True, ["old"])
     write_config(door.directory, {"new": new.config})
     eventually(lambda: door.names() == ["new"])
@@ -120,3 +120,11 @@ def test_a_first_question_needs_no_descriptor_or_is_refused_clearly(door_for, pu
         reply = door.post("tools/call", {"name": "ask"}).json()
         assert "result" in reply or reply["error"]["code"] == -31503, reply
     assert door.call("ask")["resultType"] == "input_required"
+
+
+@pytest.mark.parametrize("transport", ["tcp", "tls"])
+def test_idle_connections_to_an_app_are_closed(door_for, puppet, transport):
+    app = puppet("echo", transport=transport)
+    door = door_for({"app": app.config}, env=app.trust).wait_ready()
+    door.call("echo")
+    eventually(lambda: all(request.connection.closed.is_set() for request in app.requests), timeout=10)

@@ -32,3 +32,14 @@ def test_a_call_whose_app_dies_between_its_question_and_the_answer_may_have_run(
     eventually(lambda: not door.names())
     result = door.result("tools/call", retry)
     assert (result["_meta"]["fleetdoor/mayHaveRun"], "did not run" in result["content"][0]["text"]) == (True, False)
+
+
+def test_a_door_that_stops_while_an_app_is_leaving_does_not_start_it_again(door_for, puppet):
+    staying, leaving = puppet("stays"), [puppet(f"tool{number}", transport="stdio") for number in range(4)]
+    apps = {f"app{number}": app.config for number, app in enumerate(leaving)}
+    door = door_for({"staying": staying.config} | apps).wait_ready()
+    write_config(door.directory, {"staying": staying.config})
+    while not door.logged("config reloaded"):
+        assert door.process.poll() is None
+    door.stop()
+    assert [len(app.processes) for app in leaving] == [1] * 4
