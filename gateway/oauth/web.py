@@ -33,7 +33,7 @@ class Reply(NamedTuple):
 class Web:
     @cached_property
     def _client(self) -> httpx.AsyncClient:
-        return new_client(timeout=None)
+        return new_client()
 
     @cached_property
     def _plain_client(self) -> httpx.AsyncClient:

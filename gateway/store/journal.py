@@ -16,6 +16,7 @@ from gateway.store.state import State
 
 MAX_UNWRITTEN = 100_000
 MAX_TALLIES = 100  # different refusals that are told apart within a minute
+_QUIET_TURNS, _MOST_TURNS = 3, 20
 
 
 class NoJournal:
@@ -84,10 +85,21 @@ class Journal:
             if not self._events:
                 self._wake = self._loop.create_future()
                 await self._wake
+            await self._gather()
             if await self._commit():
                 backoff.reset()
             else:
                 await backoff.pause()
+
+    async def _gather(self) -> None:
+        """Lets the calls that are about to end join the group. An idle loop goes through these turns at once."""
+        quiet = 0
+        for _ in range(_MOST_TURNS):
+            size = len(self._events)
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if size == len(self._events) else 0
+            if quiet == _QUIET_TURNS:
+                return
 
     async def _commit(self) -> bool:
         events, waiters, self._events, self._waiters = self._events, self._waiters, [], []

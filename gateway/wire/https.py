@@ -1,10 +1,12 @@
 """`https://` addresses, through httpx."""
 
 import asyncio
+import math
 import ssl
 from collections.abc import AsyncIterator
 from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
+from time import monotonic
 
 import httpx
 
@@ -19,11 +21,11 @@ def _trust() -> ssl.SSLContext:
     return httpx.create_ssl_context()
 
 
-def new_client(timeout: float | None) -> httpx.AsyncClient:
-    """A client that keeps no cookies: it serves many callers, and one's cookie would reach the next."""
+def new_client() -> httpx.AsyncClient:
+    """It has no timeout beside the door's own deadlines, and keeps no cookies: one caller's would reach the next."""
     return httpx.AsyncClient(
         verify=_trust(),
-        timeout=timeout,
+        timeout=None,
         cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=100, keepalive_expiry=IDLE_LIFE * 1.5),
     )
@@ -48,9 +50,16 @@ class _Reading:
 
 
 class Https:
+    """Each exchange in flight has a client to itself, and so one connection.
+
+    A client that holds many looks at all of them for each request, which costs more than the request, and closes an
+    idle one only when it is next used.
+    """
+
     def __init__(self, origin: str) -> None:
         self._origin = origin
-        self._client = new_client(timeout=None)  # the door's own deadlines are the only ones
+        self._idle: dict[httpx.AsyncClient, float] = {}  # and since when
+        self._tidying: asyncio.Task[None] | None = None
         self._reads = Chores()
 
     async def request(self, verb: bytes, target: bytes, headers: bytes, body: bytes, receiver: Receiver) -> Flight:
@@ -75,8 +84,9 @@ class Https:
         return _Reading(self._reads.start(self._read(request, receiver, wanted)), wanted)
 
     async def _read(self, request: httpx.Request, receiver: Receiver, wanted: asyncio.Event) -> None:
+        client = self._idle.popitem()[0] if self._idle else new_client()
         try:
-            response = await self._client.send(request, stream=True)
+            response = await client.send(request, stream=True)
             try:
                 receiver.on_head(response.status_code, joined(response.headers.raw))
                 async for chunk in response.aiter_raw():
@@ -93,7 +103,22 @@ class Https:
             raise
         else:
             receiver.on_end()
+        finally:
+            self._idle[client] = monotonic()
+            self._tidying = self._tidying or self._reads.start(self._tidy())
+
+    async def _tidy(self) -> None:
+        while self._idle:
+            await asyncio.sleep(IDLE_LIFE / 2)
+            await self._close_idle(monotonic() - IDLE_LIFE)
+        self._tidying = None
+
+    async def _close_idle(self, since: float) -> None:
+        for client in list(self._idle):
+            if self._idle.get(client, math.inf) <= since:
+                del self._idle[client]
+                await client.aclose()
 
     async def close(self) -> None:
         await self._reads.close()
-        await self._client.aclose()
+        await self._close_idle(monotonic())

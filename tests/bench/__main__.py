@@ -14,7 +14,7 @@ from tests.bench.groups import GROUPS
 from tests.bench.rig import Rig, pick_cores
 
 # Each registers its groups.
-for _module in ("guards", "paths", "sizes", "commands", "hoziron", "rest", "views", "metrics"):
+for _module in ("guards", "paths", "sizes", "commands", "hoziron", "rest", "views", "metrics", "scale"):
     importlib.import_module(f"tests.bench.{_module}")
 
 
