@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Callable
+from functools import cache
 from typing import cast
 
 import msgspec
@@ -44,6 +45,7 @@ class _Line(asyncio.Protocol):
         self._lost()
 
 
+@cache  # a future that is done can be awaited any number of times
 def _counted(nodes: int) -> "asyncio.Future[int]":
     future: asyncio.Future[int] = asyncio.get_running_loop().create_future()
     future.set_result(nodes)
@@ -74,11 +76,11 @@ class Hub:
         self._deliver("", _ROSTER, _encode([self.bus.node, *self._lines]))
 
     def _deliver(self, sender: str, to: str, data: bytes) -> int:
-        reached = [
-            line
-            for node, line in self._lines.items()
-            if to in (node, EVERYONE, _ROSTER) and node != sender and hasattr(line, "transport")
-        ]
+        if to in self._lines:
+            self._lines[to].send(to, data)
+            return 1
+        others = self._lines.items() if to in (EVERYONE, _ROSTER) else ()
+        reached = [line for node, line in others if node != sender and hasattr(line, "transport")]
         for line in reached:
             line.send(to, data)
         return len(reached)

@@ -70,13 +70,14 @@ class Relay:
         self.longest_parking: float | None = None  # needed unless every asker ends its request
         self._bus = bus
         self._topic = topic
+        self._loop = asyncio.get_running_loop()
         self._chores = Chores()
         if serve is not None:
             bus.serve(topic, lambda payload, note: self._answer(serve, _unpack_call(payload), note))
 
     async def call(self, node: str, target: str, call: Call) -> Outcome:
         notify, parking = call.notify, call.parking
-        parked: asyncio.Future[bytes] = asyncio.Future()
+        parked: asyncio.Future[bytes] = self._loop.create_future()
 
         def hear(payload: bytes) -> None:
             method, params = _unpack_note(payload)

@@ -6,7 +6,7 @@ import mmap
 import os
 import struct
 from time import monotonic
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from gateway.runtime.recent import Recent
 
@@ -53,6 +53,13 @@ class OwnLedger:
             counts[caller] = left
 
 
+class _Held(NamedTuple):
+    """A slot in which this process has a count, and which therefore nobody gives to another caller."""
+
+    time: int  # the index of its `whole_at`
+    counts: memoryview  # by process
+
+
 class SharedLedger:
     """A hash table in a file that every worker maps.
 
@@ -69,30 +76,42 @@ class SharedLedger:
         self._times = memoryview(self._memory).cast("d")
         self._own = own
         self._places: Recent[str, tuple[int, int]] = Recent(MAX_CALLERS)
+        self._held: tuple[dict[str, _Held], dict[str, _Held]] = ({}, {})
 
     def enter(self, caller: str, listens: bool, most: float, rpm: int) -> float:
+        held = self._held[listens].get(caller)
+        if held is not None and not rpm:
+            # Far from the bound no lock is needed: each process counts before it looks, and so misses one at most.
+            held.counts[self._own] += 1
+            if sum(held.counts) + len(held.counts) <= most:
+                return 0
+            held.counts[self._own] -= 1
         fcntl.lockf(self.descriptor, fcntl.LOCK_EX)
         try:
-            digest, at = self._places.use(caller) or (0, 0)
-            slot = self._slot.unpack_from(self._memory, at)
-            if not digest or slot[0] != digest:
-                if (found := self._place(caller)) is None:
-                    return CROWDED
-                at = found
-                slot = self._slot.unpack_from(self._memory, at)
-            if sum(slot[2 + listens :: 2]) >= most:
+            held = held or self._find(caller, listens)
+            if held is None or sum(held.counts) >= most:
                 return CROWDED
-            self._times[at // 8 + 1], wait = spend(slot[1], rpm)
+            self._times[held.time], wait = spend(self._times[held.time], rpm)
             if not wait:
-                self._words[self._count_at(at, self._own) + listens] += 1
+                held.counts[self._own] += 1
+                self._held[listens][caller] = held
             return wait
         finally:
             fcntl.lockf(self.descriptor, fcntl.LOCK_UN)
 
     def leave(self, caller: str, listens: bool) -> None:
-        at = self._places[caller][1] if caller in self._places else self._place(caller)
-        if at is not None:
-            self._words[self._count_at(at, self._own) + listens] -= 1
+        counts = self._held[listens][caller].counts
+        counts[self._own] = left = counts[self._own] - 1
+        if not left:
+            del self._held[listens][caller]
+
+    def _find(self, caller: str, listens: bool) -> _Held | None:
+        digest, at = self._places.use(caller) or (0, 0)
+        if not digest or self._slot.unpack_from(self._memory, at)[0] != digest:
+            if (found := self._place(caller)) is None:
+                return None
+            at = found
+        return _Held(at // 8 + 1, self._words[self._count_at(at, 0) + listens : (at + self._slot.size) // 4 : 2])
 
     def _count_at(self, at: int, process: int) -> int:
         return at // 4 + 4 + 2 * process

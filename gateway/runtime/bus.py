@@ -64,6 +64,7 @@ class Bus:
     def __init__(self, node: str, carrier: Carrier) -> None:
         self.node = node
         self._carrier = carrier
+        self._loop = asyncio.get_running_loop()
         self._ids = itertools.count(1)
         self._servers: dict[str, Server] = {}
         self._asked: dict[int, _Asked] = {}
@@ -88,7 +89,7 @@ class Bus:
 
     async def ask(self, node: str, topic: str, payload: bytes, hear: Note | None = None) -> bytes:
         number = next(self._ids)
-        asked = self._asked[number] = _Asked(node, hear, asyncio.get_running_loop().create_future(), [])
+        asked = self._asked[number] = _Asked(node, hear, self._loop.create_future(), [])
         try:
             if (reached := await self._post(node, _Kind.ASK, number, topic, payload)) <= 0:
                 raise Gone(reached=reached < 0)
@@ -105,7 +106,7 @@ class Bus:
     async def everyone(self, topic: str, payload: bytes) -> list[bytes] | None:
         """The replies that are not empty, of the other nodes that give one in time. None if the bus is down."""
         number = next(self._ids)
-        asked = self._asked[number] = _Asked(EVERYONE, None, asyncio.get_running_loop().create_future(), [], None)
+        asked = self._asked[number] = _Asked(EVERYONE, None, self._loop.create_future(), [], None)
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_BROADCAST_WAIT):

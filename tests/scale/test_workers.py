@@ -156,15 +156,15 @@ def test_a_legacy_session_outlives_the_worker_that_opened_it(crew_for, connect):
 
 def test_the_bound_on_an_apps_calls_holds_across_workers(puppet, crew_for, pool):
     app = puppet("echo")
-    door = crew_for({"app": app.config}, limits={"max_calls_per_app": 2})
+    door = crew_for({"app": app.config}, limits={"max_calls_per_app": 8})
     assert [client.names() for client in clients(door)] == [["echo"]] * 2
     app.on["tools/call"] = hold = moves.Hold(app.behave)
-    held = [pool.submit(status_of, client) for client in clients(door)]
-    eventually(lambda: len(app.received("tools/call")) == 2)
+    held = [pool.submit(status_of, client) for client in clients(door) * 4]
+    eventually(lambda: len(app.received("tools/call")) == 8)
     app.on.clear()
     refused = [client.call("echo").get("_meta", {}).get(UNAVAILABLE, [{}])[0].get("reason") for client in clients(door)]
     hold.release()
-    assert (refused, [each.result(20) for each in held]) == (["overloaded"] * 2, [200] * 2)
+    assert (refused, [each.result(20) for each in held]) == (["overloaded"] * 2, [200] * 8)
 
 
 def test_a_reload_reaches_both_workers_and_spares_calls_in_flight(puppet, crew_for, pool):
