@@ -31,6 +31,7 @@ class Roster:
         self._place = place
         self._retiring: set[Link] = set()
         self._chores = Chores()
+        self._closing = Chores()  # never cancelled: a link that is half closed would start its app again
         self._started = False
         self.settled = False  # whether the first starts are over; an app that wakes later does not undo that
         self.links: dict[str, Link] = {}
@@ -60,12 +61,10 @@ class Roster:
         return same
 
     async def _retire(self, link: Link) -> None:
-        try:
-            while link.is_busy or await self._in_use_by_a_worker(link.name, retired=True):  # each call has a deadline
-                await asyncio.sleep(0.05)
-        finally:
-            self._retiring.discard(link)
-            await link.close()
+        while link.is_busy or await self._in_use_by_a_worker(link.name, retired=True):  # each call has a deadline
+            await asyncio.sleep(0.05)
+        self._retiring.remove(link)
+        self._closing.start(link.close())
 
     def start(self) -> None:
         self._started = True
@@ -142,4 +141,7 @@ class Roster:
         for bus in (self._place.family, self._place.peers):
             if bus is not None:
                 bus.give_up()
-        await asyncio.gather(self._chores.close(), *(link.close() for link in self.links.values()))
+        await self._chores.close()
+        for link in (*self._retiring, *self.links.values()):
+            self._closing.start(link.close())
+        await self._closing.settle()

@@ -23,6 +23,8 @@ from gateway.runtime.sweep import Deadline
 _PATIENCE = 1.0
 # A process draws this part of an allowance ahead, so that a busy caller does not cost a round trip for each request.
 _AHEAD = 2000
+_LARGEST = 16 << 20  # by default the server cuts off a subscriber for which 32 MB wait
+_ENVELOPE = 1024
 _FAILURES = (RedisError, OSError, TimeoutError)
 _Posts = list[tuple[str, bytes, asyncio.Future[int]]]
 _Takes = dict[tuple[str, int], list[asyncio.Future[float | None]]]
@@ -61,7 +63,7 @@ class RedisLink:
         self._tried = asyncio.Event()
         self._chores = Chores()
         self.is_up = False
-        self.bus = Bus(node, self)
+        self.bus = Bus(node, self, _LARGEST)
         self._chores.start(self._stay_connected())
 
     async def first_try(self) -> None:
@@ -69,7 +71,7 @@ class RedisLink:
 
     def post(self, to: str, data: bytes) -> "asyncio.Future[int]":
         future: asyncio.Future[int] = self._loop.create_future()
-        if self.is_up:
+        if self.is_up and len(data) <= _LARGEST + _ENVELOPE:
             self._posts.append((to, data, future))
             self._work.set()
         else:

@@ -103,6 +103,8 @@ class Relay:
         return Outcome(decode_fields(parked.result()))
 
     async def _ask(self, node: str, request: bytes, hear: Note) -> Outcome:
+        if len(request) > self._bus.largest:
+            raise Fault(Code.TOO_LARGE, "the request is too large to pass to the replica that must serve it")
         try:
             reply = _unpack_reply(await self._bus.ask(node, self._topic, request, hear))
         except Gone as gone:
@@ -122,7 +124,11 @@ class Relay:
         except Fault as fault:
             return _pack(_Reply(fault=_flattened(fault)))
         if parking is None or parking.ended is None or parking.abandon is None:
-            return _pack(_Reply(encode(outcome.fields), _flattened(outcome.outage) if outcome.outage else None))
+            reply = _pack(_Reply(encode(outcome.fields), _flattened(outcome.outage) if outcome.outage else None))
+            if len(reply) <= self._bus.largest:
+                return reply
+            why = "gave a result that is too large to pass between replicas"
+            return _pack(_Reply(fault=_flattened(Outage(Reason.GARBAGE, why, delivered=True))))
         note(_pack((None, encode(outcome.fields))))
         try:
             await asyncio.wait([parking.ended], timeout=self.longest_parking)

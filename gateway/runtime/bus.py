@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -61,8 +62,9 @@ class _Asked:
 
 
 class Bus:
-    def __init__(self, node: str, carrier: Carrier) -> None:
+    def __init__(self, node: str, carrier: Carrier, largest: float = math.inf) -> None:
         self.node = node
+        self.largest = largest  # in bytes, of a payload that the carrier takes
         self._carrier = carrier
         self._loop = asyncio.get_running_loop()
         self._ids = itertools.count(1)

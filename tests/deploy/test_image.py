@@ -32,7 +32,7 @@ def is_in_the_context(path):
 def build(host):
     """Follows the instructions, and returns the environment and directory in which the image's commands run."""
     env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "VIRTUAL_ENV")}
-    env |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}", "PIP_NO_COMPILE": "0"}
+    env |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}", "PIP_COMPILE": "no"}
     directory = host.root
     for instruction, text in INSTRUCTIONS:
         words = shlex.split(host.moved(text))

@@ -74,6 +74,19 @@ def test_a_draining_replica_finishes_a_call_that_another_handed_to_it(puppet, re
     assert doors[0].process.wait(20) == 0
 
 
+@pytest.mark.parametrize("megabytes", [15, 48])
+def test_a_result_crosses_between_replicas_or_is_refused_without_harm(puppet, replicas_for, connect, megabytes):
+    app, words = puppet("ask"), "x" * (megabytes << 20)
+    doors = replicas_for({"app": app.config})
+    app.on["tools/call"] = moves.result({"resultType": "input_required", "inputRequests": {"q": elicitation("Well?")}})
+    _, retry = pause(connect(doors[0]), "ask")
+    app.on["tools/call"] = moves.result(text(words))
+    said = doors[1].result("tools/call", retry)["content"][0]["text"]
+    refusal = "too large to pass between replicas. The call may have run."
+    assert (said == words, said.endswith(refusal)) == (megabytes == 15, megabytes == 48)
+    assert ["redis is down" in door.output for door in doors] == [False, False]
+
+
 def test_a_session_that_one_replica_ends_is_ended_on_the_other(puppet, replicas_for, connect):
     doors = replicas_for({"app": puppet("echo").config}, auth=KEYS)
     urls, keys = [door.url for door in doors], [new_key(doors[0])[1] for _ in range(2)]
