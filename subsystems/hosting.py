@@ -25,9 +25,11 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.transport_security import TransportSecuritySettings
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp.types import CallToolResult, InputRequiredResult, SubscriptionsListenResult, ToolAnnotations
+from pydantic import Field
 
 STAFF_ROLES = frozenset({"admin", "operator", "service"})
 READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+ShortText = Annotated[str, Field(max_length=200)]
 
 _DRAIN_SECONDS = 5
 # The door pools its connections. Closing an idle one races with its next call, which then "may have run".

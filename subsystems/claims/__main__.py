@@ -10,7 +10,7 @@ from mcp.types import ToolAnnotations
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from subsystems.claims.ledger import CLAIM_ID_PATTERN, Claim, Ledger, Status
-from subsystems.hosting import READ_ONLY, STAFF_ROLES, CurrentCaller, Subsystem, data_directory
+from subsystems.hosting import READ_ONLY, STAFF_ROLES, CurrentCaller, ShortText, Subsystem, data_directory
 
 
 def _not_blank(text: str) -> str:
@@ -32,7 +32,6 @@ def _iso_date(value: object) -> date:
 Notice = Annotated[
     str, Field(max_length=20_000, description="What happened, in the claimant's words."), AfterValidator(_not_blank)
 ]
-ShortText = Annotated[str, Field(max_length=200)]
 IsoDate = Annotated[date, BeforeValidator(_iso_date)]
 ClaimId = Annotated[str, Field(pattern=CLAIM_ID_PATTERN, description="A claim's id, such as CLM-1.")]
 # Text, because a JSON number passes through a binary float on its way here.

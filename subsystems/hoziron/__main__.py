@@ -9,30 +9,30 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from subsystems.hosting import Subsystem, data_directory
-from subsystems.hoziron import tools
+from subsystems.hosting import data_directory
 from subsystems.hoziron.door import Door
 from subsystems.hoziron.loading import load
+from subsystems.hoziron.node import Node
 from subsystems.hoziron.notices import Notices
 from subsystems.hoziron.parts import Parts
 from subsystems.hoziron.store import FILE_NAME, Store, StoreDown
+from subsystems.hoziron.tools import Hoziron
 
 _COMMANDS = ("serve", "check", "notices", "migrate")
-_INSTRUCTIONS = "Hand work to agents and workflows, which act with your permissions. hoziron_registry lists them."
 
 
 def serve(config: Path) -> None:
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[Parts]:
-        parts = Parts(definitions, store, os.environ.get("FLEETDOOR_NODE") or "local", door, app.stopping)
+        parts = Parts(definitions, store, node, door, app.stopping)
         async with parts.running():
             yield parts
 
     definitions = load(config)
-    app = Subsystem("hoziron", instructions=_INSTRUCTIONS, restricted=tools.RESTRICTED, lifespan=lifespan)
+    app = Hoziron(lifespan)
     door = Door()
     store = Store(os.environ.get("FLEETDOOR_DATABASE") or data_directory() / FILE_NAME)
-    tools.add_tools(app)
+    node = Node(os.environ.get("FLEETDOOR_NODE") or "local", data_directory())
     # Ctrl-C then ends the process as SIGTERM does, without waiting for the threads of unfinished runs.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     app.serve(streaming=True)

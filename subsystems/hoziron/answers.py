@@ -11,6 +11,7 @@ import anyio
 from subsystems.hoziron.agents import Agents
 from subsystems.hoziron.errands import Answer, Errand
 from subsystems.hoziron.failure import Failure
+from subsystems.hoziron.node import Node
 from subsystems.hoziron.store import Store
 
 _POLL_SECONDS = 0.05
@@ -23,14 +24,14 @@ def digest_of(*values: object) -> str:
 
 
 class Answers:
-    def __init__(self, store: Store, node: str, agents: Agents):
-        self._store, self._node, self._agents = store, node, agents
-        # What this node's last process left unfinished will never finish.
-        store.rows(
-            "UPDATE hoziron_answers SET error = :error WHERE node = :node AND answer IS NULL AND error IS NULL",
-            node=node,
-            error=json.dumps(_CUT_OFF),
-        )
+    def __init__(self, store: Store, node: Node, agents: Agents):
+        self._store, self._node, self._agents = store, node.name, agents
+        if node.take_charge():  # so this node's last process has ended, and what it left will never finish
+            store.rows(
+                "UPDATE hoziron_answers SET error = :error WHERE node = :node AND answer IS NULL AND error IS NULL",
+                node=node.name,
+                error=json.dumps(_CUT_OFF),
+            )
 
     async def once(self, owner: str, key: str, errand: Errand, timeout: float, *, cancellable: bool) -> Answer:
         digest, request = digest_of(owner, key), digest_of(errand.agent, errand.message)

@@ -156,7 +156,7 @@ class McpServer(Table):
 
 
 class Limits(Table):
-    max_depth: Annotated[int, Field(ge=0, le=4)] = 2
+    max_depth: Annotated[int, Field(ge=0, le=3)] = 2  # the door allows no more
     max_runs_per_caller: Annotated[int, Field(gt=0)] = 50
     max_runs: Annotated[int, Field(gt=0)] = 500
     outage_wait: Annotated[float, Field(ge=0, le=86_400)] = 300

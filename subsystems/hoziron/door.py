@@ -16,6 +16,7 @@ import httpx
 
 from subsystems.hoziron.failure import CallerGone, Failure, NotYet, ToolErred
 
+MAY_HAVE_RUN = "fleetdoor/mayHaveRun"
 TOKEN_SECONDS = 300
 _RENEW_EARLY = 30
 _AUDIT_SECONDS = 10
@@ -102,7 +103,7 @@ class Delegate:
         text = "\n".join(map(_text_of, result.get("content") or []))
         if not result.get("isError"):
             return result.get("structuredContent", text)
-        may_have_run = (result.get("_meta") or {}).get("fleetdoor/mayHaveRun")
+        may_have_run = (result.get("_meta") or {}).get(MAY_HAVE_RUN)
         kind = NotYet if may_have_run is False else ToolErred
         raise kind(f"{tool} failed: {text}", may_have_run=bool(may_have_run))
 

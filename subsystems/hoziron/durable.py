@@ -8,6 +8,8 @@ import itertools
 import json
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +86,7 @@ class _Execution:
         self._engine = engine
         self._run = persistently(engine.runs.get, run_id)
         self._delegate = Delegate(engine.door, self._run.grant, self._run.depth)
+        self._finished: set[str] = set()  # the steps that have an output from this pass through the current block
 
     def to_the_end(self) -> None:
         run, output, error = self._run, None, None
@@ -108,9 +111,7 @@ class _Execution:
             self._sequence([step], rounds, scope)
         except Failure as failure:
             error = str(failure)
-        return json.dumps(
-            {"error": error, "steps": {each.name: scope["steps"].get(each.name) for each in walk([step])}}
-        )
+        return json.dumps({"error": error, "steps": {name: scope["steps"].get(name) for name in self._finished}})
 
     def _finish(self, output: Any, error: str | None) -> None:
         run, outcome = self._run, "error" if error else "ok"
@@ -125,6 +126,7 @@ class _Execution:
         for step in steps:
             output = self._action(step, rounds, scope) if step.is_action else self._guarded_block(step, rounds, scope)
             scope["steps"][step.name] = output
+            self._finished.add(step.name)
         return output
 
     def _action(self, step: Step, rounds: str, scope: Scope) -> Any:
@@ -143,7 +145,8 @@ class _Execution:
     def _guarded_block(self, step: Step, rounds: str, scope: Scope) -> Any:
         name = step.name + rounds
         try:
-            return self._block(step, rounds, scope)
+            with self._dropping_stale_outputs(step, scope):
+                return self._block(step, rounds, scope)
         except Failure as failure:
             skipped = step.on_error == "skip"
             if isinstance(failure, _StepFailed) and not skipped:
@@ -153,6 +156,18 @@ class _Execution:
             if skipped:
                 return None
             raise _StepFailed(f"step {name} failed: {failure}") from None
+
+    @contextmanager
+    def _dropping_stale_outputs(self, block: Step, scope: Scope) -> Iterator[None]:
+        """In a loop, a step that this round passes over would otherwise keep its output for another item."""
+        outside, self._finished = self._finished, set()
+        try:
+            yield
+        finally:
+            for step in walk(block.children):
+                if step.name not in self._finished:
+                    scope["steps"].pop(step.name, None)
+            self._finished |= outside
 
     def _block(self, step: Step, rounds: str, scope: Scope) -> Any:
         if step.parallel:
@@ -174,6 +189,7 @@ class _Execution:
         endings = [json.loads(handle.get_result()) for handle in handles]
         for ending in endings:
             scope["steps"].update(ending["steps"])
+            self._finished.update(ending["steps"])
         if errors := [ending["error"] for ending in endings if ending["error"]]:
             raise _StepFailed("; ".join(errors))
         return {each.name: scope["steps"][each.name] for each in branches}

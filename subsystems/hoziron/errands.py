@@ -1,7 +1,7 @@
 """One run of an agent, and its answer."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -26,9 +26,7 @@ class Errand:
     delegate: Delegate
     report: Callable[[str], Awaitable[None]] | None = None
     acted: bool = False
-
-    def __post_init__(self) -> None:
-        self.tools_called: list[str] = []
+    tools_called: list[str] = field(default_factory=list)
 
     async def progress(self, message: str) -> None:
         if self.report:

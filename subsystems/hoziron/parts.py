@@ -14,6 +14,7 @@ from subsystems.hoziron.answers import Answers
 from subsystems.hoziron.definitions import Definitions
 from subsystems.hoziron.door import Door
 from subsystems.hoziron.failure import Failure
+from subsystems.hoziron.node import Node
 from subsystems.hoziron.notices import Notices
 from subsystems.hoziron.store import Store
 from subsystems.hoziron.workflows import Workflows
@@ -24,13 +25,13 @@ log = logging.getLogger(__name__)
 
 
 class Parts:
-    def __init__(self, definitions: Definitions, store: Store, node: str, door: Door, stopping: threading.Event):
+    def __init__(self, definitions: Definitions, store: Store, node: Node, door: Door, stopping: threading.Event):
         self.definitions, self.door = definitions, door
         self.agents = Agents(definitions)
         self.answers = Answers(store, node, self.agents)
         self.notices = Notices(store)
         self.workflows = Workflows(definitions, store, node, door, self.agents, stopping)
-        self._store, self._node = store, node
+        self._store, self._node = store, node.name
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -3,7 +3,8 @@
 import itertools
 import json
 import uuid
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -11,24 +12,25 @@ from typing import Annotated, Any, Literal
 import anyio
 from anyio.to_thread import run_sync
 from mcp.server.mcpserver import Context, Resolve
-from mcp.types import ToolAnnotations
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult, InputRequiredResult, TextContent, ToolAnnotations
 from pydantic import BaseModel, Field
 
-from subsystems.hosting import READ_ONLY, CurrentCaller, Subsystem
+from subsystems.hosting import READ_ONLY, CurrentCaller, ShortText, Subsystem
 from subsystems.hoziron import registry
-from subsystems.hoziron.door import Delegate
+from subsystems.hoziron.door import MAY_HAVE_RUN, Delegate
 from subsystems.hoziron.errands import Answer, Errand
 from subsystems.hoziron.failure import Failure, choices
 from subsystems.hoziron.parts import Parts
 from subsystems.hoziron.runs import RunStatus, RunSummary
 from subsystems.hoziron.store import StoreDown, owner_of
 
-RESTRICTED = {"hoziron_audit": frozenset({"admin", "operator"})}
+_INSTRUCTIONS = "Hand work to agents and workflows, which act with your permissions. hoziron_registry lists them."
+_RESTRICTED = {"hoziron_audit": frozenset({"admin", "operator"})}
 _ACTS = ToolAnnotations(read_only_hint=False, destructive_hint=True, idempotent_hint=False, open_world_hint=True)
 _ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, idempotent_hint=False, open_world_hint=True)
 _LARGEST_INPUT = 1 << 20
 
-ShortText = Annotated[str, Field(max_length=200)]
 AuditCategory = Literal[
     "agent_lifecycle",
     "model_interaction",
@@ -102,12 +104,25 @@ async def _visit(context: Context) -> Visit:
 CurrentVisit = Annotated[Visit, Resolve(_visit)]
 
 
-def add_tools(app: Subsystem) -> None:
-    app.tool(title="List what is installed", annotations=READ_ONLY)(hoziron_registry)
-    app.tool(title="Query the audit log", annotations=READ_ONLY)(hoziron_audit)
-    app.tool(title="Run an agent", annotations=_ACTS)(hoziron_agent)
-    app.tool(title="List, start or inspect workflows", annotations=_ACTS)(hoziron_workflow)
-    app.tool(title="Give first notice of loss", annotations=_ADDS)(hoziron_fnol)
+class Hoziron(Subsystem):
+    def __init__(self, lifespan: Callable[[object], AbstractAsyncContextManager[Parts]]):
+        super().__init__("hoziron", instructions=_INSTRUCTIONS, restricted=_RESTRICTED, lifespan=lifespan)
+        self.tool(title="List what is installed", annotations=READ_ONLY)(hoziron_registry)
+        self.tool(title="Query the audit log", annotations=READ_ONLY)(hoziron_audit)
+        self.tool(title="Run an agent", annotations=_ACTS)(hoziron_agent)
+        self.tool(title="List, start or inspect workflows", annotations=_ACTS)(hoziron_workflow)
+        self.tool(title="Give first notice of loss", annotations=_ADDS)(hoziron_fnol)
+
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Context[Any, Any] | None = None
+    ) -> CallToolResult | InputRequiredResult:
+        """Marks an error that may have had an effect as the door does, so that whoever retries can tell."""
+        try:
+            return await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            if not (isinstance(error.__cause__, Failure) and error.__cause__.may_have_run):
+                raise
+            return CallToolResult(content=[TextContent(text=str(error))], is_error=True, _meta={MAY_HAVE_RUN: True})
 
 
 async def hoziron_registry(
@@ -226,7 +241,8 @@ async def hoziron_fnol(
         except Failure as failure:
             with suppress(StoreDown):
                 await run_sync(notices.settle, notice_id, "failed", str(failure))
-            raise Failure(f"the notice is stored as {notice_id}, but its hand-over failed: {failure}") from None
+            told = f"the notice is stored as {notice_id}, but its hand-over failed: {failure}"
+            raise Failure(told, may_have_run=failure.may_have_run) from None
         with suppress(StoreDown):  # an error now would have the caller give the notice twice
             await run_sync(notices.settle, notice_id, "handled", answer.agent)
     return Receipt(notice_id=notice_id, **dict(answer))

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -12,6 +13,7 @@ from subsystems.hoziron.agents import Agents
 from subsystems.hoziron.definitions import Definitions, Workflow, walk
 from subsystems.hoziron.door import Delegate, Door
 from subsystems.hoziron.failure import Failure, choices, missing_extra
+from subsystems.hoziron.node import Node
 from subsystems.hoziron.runs import Runs
 from subsystems.hoziron.store import Store
 
@@ -20,22 +22,18 @@ if TYPE_CHECKING:
 
 _DRAIN_SECONDS = 2.5  # the door kills an app 3 seconds after it asks it to stop
 _RETRY_SECONDS = 5
+_LOOK_SECONDS = 1  # for runs that another process added, and for the end of the one in charge
 
 log = logging.getLogger(__name__)
 
 
 class Workflows:
     def __init__(
-        self, definitions: Definitions, store: Store, node: str, door: Door, agents: Agents, stopping: threading.Event
+        self, definitions: Definitions, store: Store, node: Node, door: Door, agents: Agents, stopping: threading.Event
     ):
         self.runs = Runs(store, definitions.limits)
-        self._definitions, self._location, self._node, self._door, self._agents = (
-            definitions,
-            store.location,
-            node,
-            door,
-            agents,
-        )
+        self._definitions, self._agents = definitions, agents
+        self._location, self._node, self._door = store.location, node, door
         self._actions = Actions(definitions, agents, self.runs, stopping)
         self._engine: Engine | None = None
         self._launching = threading.Lock()
@@ -79,18 +77,22 @@ class Workflows:
         while not missing_extra("dbos"):
             self._added = anyio.Event()
             try:
-                await run_sync(self._adopt_unfinished)
+                if in_charge := self._node.take_charge():
+                    await run_sync(self._adopt_unfinished)
             except Exception as error:
                 log.warning("Workflows cannot be started yet: %s", error)
                 await anyio.sleep(_RETRY_SECONDS)
             else:
-                await self._added.wait()
+                # In a database that machines share, looking would take the runs that others are about to start.
+                looks = isinstance(self._location, Path) or not in_charge
+                with anyio.move_on_after(_LOOK_SECONDS if looks else None):
+                    await self._added.wait()
 
     async def drain(self) -> None:
         await run_sync(self._actions.drain, _DRAIN_SECONDS)
 
     def forget_before(self, moment: float) -> None:
-        while not missing_extra("dbos") and (run_ids := self.runs.finished_before(moment)):
+        while not missing_extra("dbos") and self._node.take_charge() and (run_ids := self.runs.finished_before(moment)):
             self._launched().forget(run_ids)
             for run_id in run_ids:
                 self.runs.forget(run_id)
@@ -106,5 +108,5 @@ class Workflows:
             if self._engine is None:
                 from subsystems.hoziron.durable import Engine
 
-                self._engine = Engine(self._location, self._node, self._door, self.runs, self._actions)
+                self._engine = Engine(self._location, self._node.name, self._door, self.runs, self._actions)
             return self._engine

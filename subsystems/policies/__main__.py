@@ -8,12 +8,11 @@ from typing import Annotated, Literal
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import BaseModel, Field
 
-from subsystems.hosting import READ_ONLY, CurrentCaller, Subsystem
+from subsystems.hosting import READ_ONLY, CurrentCaller, ShortText, Subsystem
 
 Kind = Literal["auto", "home", "renters"]
 Status = Literal["active", "lapsed", "cancelled"]
 Dollars = Annotated[str, Field(description="US dollars as an exact decimal.")]
-ShortText = Annotated[str, Field(max_length=200)]
 
 
 class Policy(BaseModel):

@@ -157,3 +157,32 @@ def test_without_the_extra_notices_work_and_the_rest_says_what_to_install(new_of
     assert refusal(office.admin, "hoziron_workflow", action="start", workflow="safe").endswith(advice)
     entries = answer(office.admin, "hoziron_registry")["entries"]
     assert {each["name"] for each in entries if each["detail"] == advice} == {"thinker", "safe", "unsafe"}
+
+
+def test_a_second_process_leaves_the_work_of_a_living_one_alone(new_office):
+    """After a reload the old process goes on, beside the new one, until its calls have ended."""
+    office = new_office.start(
+        BEFORE | {"workflows": BEFORE["workflows"] | {"brief": {"steps": [note("only")]}}}, {"EDITION": "first-one"}
+    )
+    admin, config, old = office.admin, office.directory / "fleetdoor.toml", office.process_of("subsystems.hoziron")
+    run_ids = [start(admin, name, tag=name) for name in ("safe", "unsafe")]
+    keyed = {"agent": "waiter", "message": "held", "idempotency_key": "held"}
+    with ThreadPoolExecutor() as pool:
+        try:
+            first = pool.submit(answer, admin, "hoziron_agent", **keyed)
+            eventually(lambda: all(map(office.calls, ["safe-gate", "unsafe-gate", "held"])))
+            config.write_text(config.read_text().replace("first-one", "second"))
+            eventually(lambda: office.door.logged("config reloaded"))
+            repeat = pool.submit(answer, admin, "hoziron_agent", **keyed)
+            assert ended(admin, start(admin, "brief", tag="brief"))["state"] == "completed"
+            with closing(sqlite3.connect(office.data / "hoziron.db")) as database:  # DBOS queues what it recovers
+                assert set(database.execute("SELECT queue_name FROM workflow_status")) == {(None,)}
+            for name in ("safe", "unsafe"):
+                office.open_gate(f"{name}-gate")
+            assert [ended(admin, run_id)["state"] for run_id in run_ids] == ["completed"] * 2
+        finally:
+            office.open_gate("held")
+        assert first.result() == repeat.result()
+    assert [office.calls(tag) for tag in ("safe-gate", "safe-last", "unsafe-gate", "unsafe-last", "held")] == [1] * 5
+    eventually(lambda: not old.is_running())
+    assert ended(admin, start(admin, "brief", tag="later"))["state"] == "completed"

@@ -27,6 +27,7 @@ def using(value, name="a"):
     ("definitions", "problem"),
     [
         ({"agent": {}}, "agent: unknown key"),
+        ({"limits": {"max_depth": 4}}, "limits.max_depth: Input should be less than or equal to 3"),
         ({"mcp_server": {"tool_routes": {"other": "a"}}}, "mcp_server.tool_routes.other: unknown key"),
         (
             {"mcp_server": {"tool_routes": {"hoziron_fnol": "b"}}, "agents": {"a": {"tool": "t"}}},

@@ -5,7 +5,40 @@ from tests.subsystems.hoziron.office import Office, answer, audited, ended, note
 
 RETRY = {"on_error": "retry", "retries": 2, "retry_delay": 0}
 FAILING = {"failures": "{{ input.failures }}"}
+TAKEN = note("taken", arguments={"value": "{{ item }}"})
+SOMETIMES = {  # blocks in which `taken` runs only for an item that is a list with something in it
+    "if": {"if": {"value": "{{ item }}"}, "then": [TAKEN]},
+    "loop": {"for_each": "{{ item }}", "max_iterations": 1, "do": [TAKEN | {"arguments": {"tag": "t", "value": [1]}}]},
+    "skip": {"steps": [note("test", arguments={"value": "{{ item.0 }}"}), TAKEN], "on_error": "skip"},
+    "fork": {
+        "parallel": [{"name": "side", "steps": [note("test", arguments={"value": "{{ item.0 }}"}), TAKEN]}],
+        "on_error": "skip",
+    },
+}
 WORKFLOWS = {
+    f"sometimes-{kind}": [
+        {
+            "name": "all",
+            "for_each": "{{ input.items }}",
+            "do": [{"name": "block"} | block, note("after", arguments={"value": "{{ steps.taken.value? }}"})],
+        }
+    ]
+    for kind, block in SOMETIMES.items()
+} | {
+    "pages": [
+        {
+            "name": "all",
+            "for_each": [1, 2],
+            "do": [{"name": "block", "steps": [note("page", arguments={"value": "{{ steps.page.count? }}"})]}],
+        }
+    ],
+    "slow-agent": [
+        {"name": "slow", "tool": "hoziron_agent", "arguments": {"agent": "hasty", "message": "{{ input.tag }}-slow"}}
+        | RETRY
+    ],
+    "slow-notice": [
+        {"name": "slow", "tool": "hoziron_fnol", "arguments": {"notice_text": "{{ input.tag }}-slow"}} | RETRY
+    ],
     "chain": [
         note("first", arguments={"value": "{{ input.value }}"}),
         {"name": "second", "agent": "noter", "message": "got {{ steps.first.value }}"},
@@ -58,7 +91,11 @@ WORKFLOWS = {
 def office(module_door_for, tmp_path_factory):
     definitions = {
         "limits": {"max_runs_per_caller": 2},
-        "agents": {"noter": {"tool": "desk_note", "arguments": {"tag": "noter", "value": "{{ message }}"}}},
+        "agents": {
+            "noter": {"tool": "desk_note", "arguments": {"tag": "noter", "value": "{{ message }}"}},
+            "hasty": {"tool": "desk_wait", "arguments": {"tag": "{{ input.notice_text | message }}"}, "timeout": 0.2},
+        },
+        "mcp_server": {"tool_routes": {"hoziron_fnol": "hasty"}},
         "workflows": {name: {"steps": steps} for name, steps in WORKFLOWS.items()},
     }
     return Office(module_door_for, tmp_path_factory.mktemp("office")).start(definitions)
@@ -134,6 +171,15 @@ def test_a_loop_goes_over_a_bounded_list(run):
     assert run("each", items="ab")["error"] == "step all failed: for_each needs a list, and got ab"
 
 
+@pytest.mark.parametrize("kind", SOMETIMES)
+def test_a_step_that_a_round_passed_over_has_no_output_from_an_earlier_round(run, kind):
+    assert [each["value"] for each in run(f"sometimes-{kind}", items=[[1], []])["output"]] == [[1], None]
+
+
+def test_a_step_in_a_loop_reads_its_own_output_of_the_round_before(run):
+    assert [each["value"] for each in run("pages")["output"]] == [None, 1]
+
+
 def test_a_loop_repeats_until_its_condition_holds_or_its_bound(run):
     assert [each["count"] for each in run("poll", times=2)["output"]] == [1, 2]
     assert run("poll", times=0)["error"] == "step again failed: until did not hold within max_iterations = 3"
@@ -158,7 +204,9 @@ def test_retries_are_bounded(office, run, name, failures, state):
     assert (done["state"], done["steps"][0]["attempts"], office.calls(f"{name}-bad")) == (state, 3, 3)
 
 
-@pytest.mark.parametrize(("workflow", "attempts"), [("slow", 1), ("slow-idempotent", 3)])
+@pytest.mark.parametrize(
+    ("workflow", "attempts"), [("slow", 1), ("slow-agent", 1), ("slow-notice", 1), ("slow-idempotent", 3)]
+)
 def test_a_step_that_may_have_run_is_retried_only_if_idempotent(office, run, name, workflow, attempts):
     (step,) = run(workflow)["steps"]
     office.open_gate(f"{name}-slow")
