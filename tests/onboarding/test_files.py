@@ -200,6 +200,34 @@ def test_zeds_default_profile_restricts(machine, by_default, included):
     assert (app.include_tools, app.exclude_tools) == (included, ["rm"])
 
 
+def test_a_tool_that_zed_denies_is_left_out(machine):
+    tools = {"mcp:a:rm": {"default": "deny"}, "mcp:a:ls": {"default": "allow"}, "mcp:b:mv": {"default": "deny"}}
+    app = machine.app(RUN, root="context_servers", agent={"tool_permissions": {"tools": tools}})
+    assert app.exclude_tools == ["rm"]
+
+
+CODEX_ENTRY = '[mcp_servers.a]\ncommand = "x"\n'
+ZED_ASKS = {"tool_permissions": {"tools": {"mcp:a:rm": {"default": "confirm"}}}}
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "globs"),
+    [
+        ("c.toml", CODEX_ENTRY + 'tools.rm.approval_mode = "prompt"\ntools.ls.approval_mode = "approve"', ["a/rm"]),
+        ("c.toml", CODEX_ENTRY + 'default_tools_approval_mode = "writes"', ["a/*"]),
+        ("c.toml", CODEX_ENTRY + 'default_tools_approval_mode = "approve"', []),
+        ("c.toml", CODEX_ENTRY + 'default_tools_approval_mode = "prompt"\nenabled = false', []),
+        (".mcp.json", {"mcpServers": {"a": RUN}, "permissions": {"ask": ["mcp__a__rm", "mcp__ab", "Bash"]}}, ["a/rm"]),
+        (".mcp.json", {"mcpServers": {"a": RUN}, "permissions": {"ask": ["mcp__a"]}}, ["a/*"]),
+        ("z.json", {"context_servers": {"a": RUN}, "agent": ZED_ASKS}, ["a/rm"]),
+    ],
+)
+def test_a_tool_that_its_client_asks_about_is_served_with_a_warning(machine, file, content, globs):
+    done = machine.run("check", machine.write(file, content))
+    warning = f"a: its client asks before it runs some tools, and the door asks only for a role with confirm = {globs}"
+    assert (done.returncode, done.stderr.splitlines()) == (0, [warning] if globs else [])
+
+
 @pytest.mark.parametrize(
     ("line", "skipped"),
     [

@@ -54,6 +54,15 @@ class Entry:
     def has_directory(self) -> bool:
         return "cwd" in self._fields
 
+    @property
+    def asked_tools(self) -> list[str]:
+        """Globs for those that Codex is told to ask a person about."""
+        tools = self._fields.get("tools")
+        rules = tools.items() if isinstance(tools, dict) else ()
+        modes = {glob.escape(name): each.get("approval_mode") for name, each in rules if isinstance(each, dict)}
+        modes["*"] = self._fields.get("default_tools_approval_mode")
+        return [name for name, mode in modes.items() if mode in ("prompt", "writes")]
+
     def target(self) -> Table:
         """What it starts or dials: enough to tell whether it is this door."""
         spelling = self._get("type", str, "") or self._get("transport", str, "")

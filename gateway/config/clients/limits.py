@@ -1,4 +1,4 @@
-"""What a client's other settings forbid: whole servers, and tools of theirs."""
+"""What a client's other settings forbid (whole servers, and tools of theirs), and what they ask a person about."""
 
 import glob
 import re
@@ -19,6 +19,7 @@ class Limits:
     def __init__(self, names: Iterable[str]) -> None:
         self.off: set[str] = set()
         self.excluded: dict[str, list[str]] = {name: [] for name in names}  # globs, for each server
+        self.asked: dict[str, list[str]] = {name: [] for name in self.excluded}
         self.only: dict[str, list[str]] = {}
         self.files: list[Path] = []
 
@@ -27,7 +28,8 @@ class Limits:
         self._gemini(document)
         self._claude(document, workspace)
         if client is known.ZED:
-            self._zed(document)
+            self._zed_profile(document)
+            self._zed_permissions(document)
         if client is known.CLAUDE_CODE:
             settings = known.directory_from("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
             ours = [workspace / ".claude" / name for name in ("settings.json", "settings.local.json")]
@@ -74,16 +76,24 @@ class Limits:
         self.off.update(str(each.get("serverName")) for each in at(settings, ["deniedMcpServers"], list[Table], []))
         if (allowed := at(settings, ["allowedMcpServers"], list[Table], None)) is not None:
             self.off |= self.excluded.keys() - {str(each.get("serverName")) for each in allowed}
-        rules = _names(settings, "permissions", "deny") if isinstance(settings.get("permissions"), dict) else []
-        for name, excluded in self.excluded.items():
-            server = "mcp__" + re.sub(r"[^A-Za-z0-9_-]", "_", name)
-            for rule in rules:
-                if rule in (server, f"{server}__*", "mcp__*"):
-                    self.off.add(name)
-                elif rule.startswith(f"{server}__"):
-                    excluded.append(_starred(rule.removeprefix(f"{server}__").partition("(")[0] or "*"))
+        if isinstance(settings.get("permissions"), dict):
+            for name, excluded in self.excluded.items():
+                whole, tools = _claude_rules(name, _names(settings, "permissions", "deny"))
+                excluded += tools
+                self.off.update([name] if whole else ())
+                whole, tools = _claude_rules(name, _names(settings, "permissions", "ask"))
+                self.asked[name] += ["*"] if whole else tools
 
-    def _zed(self, settings: Table) -> None:
+    def _zed_permissions(self, settings: Table) -> None:
+        place = ["agent", "tool_permissions", "tools"]
+        for key in at(settings, place, Table, {}):
+            for name in self.excluded:
+                if key.startswith(stem := f"mcp:{name}:") and (tool := glob.escape(key.removeprefix(stem))):
+                    verdict = at(settings, [*place, key, "default"], str, "")
+                    if verdict in ("deny", "confirm"):
+                        (self.excluded if verdict == "deny" else self.asked)[name].append(tool)
+
+    def _zed_profile(self, settings: Table) -> None:
         profile = ["agent", "profiles", at(settings, ["agent", "default_profile"], str, "write")]
         if not at(settings, profile, Table, {}):
             return
@@ -100,6 +110,14 @@ def claude_project(settings: Table, workspace: Path) -> Table:
     projects = settings.get("projects")
     project = projects.get(str(workspace)) if isinstance(projects, dict) else None
     return project if isinstance(project, dict) else {}
+
+
+def _claude_rules(server: str, rules: list[str]) -> tuple[bool, list[str]]:
+    """Whether a rule names the whole server, and globs for the tools that the others name."""
+    stem = "mcp__" + re.sub(r"[^A-Za-z0-9_-]", "_", server)
+    whole = {stem, f"{stem}__*", "mcp__*"}
+    tools = [rule.removeprefix(f"{stem}__") for rule in rules if rule.startswith(f"{stem}__") and rule not in whole]
+    return not whole.isdisjoint(rules), [_starred(tool.partition("(")[0] or "*") for tool in tools]
 
 
 def _starred(pattern: str) -> str:

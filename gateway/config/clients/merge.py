@@ -1,7 +1,9 @@
 """Several clients' servers, and what a fleetdoor.toml says about them, as one fleet."""
 
 import itertools
+import logging
 import os
+from functools import lru_cache
 from pathlib import Path
 
 from gateway.config import rules
@@ -61,8 +63,16 @@ def merged(sources: list[Source], own: Table) -> tuple[Table, dict[str, str]]:
             )
         if problem:
             problems[name] = problem
+        elif offer.asked:
+            _warn_unasked(name, tuple(dict.fromkeys(f"{name}/{tool}" for tool in offer.asked)))
         tables[name] = {} if problem else amended
     return tables, problems
+
+
+@lru_cache(maxsize=1024)  # not again at each reload
+def _warn_unasked(name: str, globs: tuple[str, ...]) -> None:
+    message = "%s: its client asks before it runs some tools, and the door asks only for a role with confirm = %r"
+    logging.getLogger(__name__).warning(message, name, list(globs))
 
 
 def _is_whole(table: object) -> bool:

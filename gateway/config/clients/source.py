@@ -21,6 +21,7 @@ class Offer:
     fields: object  # as its file has them
     table: Table = field(default_factory=dict)
     problem: str = ""
+    asked: list[str] = field(default_factory=list)  # globs for the tools that its client asks a person about
     disabled: bool = False
     is_this_door: bool = False
     is_placed: bool = False  # it names its directory, or belongs to a project
@@ -63,6 +64,7 @@ def read(file: Path, document: Table, door: Path, server: Server) -> Source:
             offer.disabled |= entry.is_disabled
             target = entry.target()
             offer.is_this_door = is_this_door(target, [door, file], server)
+            offer.asked = entry.asked_tools + limits.asked[name]
             offer.is_placed = entry.has_directory or not is_personal
             offer.table = _limited(_dialable(target) | entry.details(target), name, limits)
         except ConfigError as error:
