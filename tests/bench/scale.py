@@ -81,17 +81,22 @@ def workers_and_cluster(rig):
     valkey, postgres = rig.enter_context(Valkey()), rig.enter_context(Postgres())
     cluster = new_cluster(valkey, postgres)
     replica = _with_a_key(rig, fronts.door(rig, apps, auth={"mode": "keys"}, cluster=cluster, **SECTIONS))
+    crew = _with_workers(rig, apps)
     contenders = {
         "single": AuditedCalls(rig, *guarded(rig, apps)),
-        "workers": WorkersCalls(rig, *_with_workers(rig, apps)),
+        "workers": WorkersCalls(rig, *crew),
+        "as busy": WorkersCalls(rig, *crew),
         "cluster": ClusterCalls(rig, *replica, cluster["database"], valkey=valkey, postgres=postgres),
     }
+    contenders["as busy"].connections *= WORKERS  # with fewer connections a process commits smaller groups
     got = rig.interleave(**contenders)
     for contender in contenders.values():
         _command(rig, contender.front.config, "audit", "verify")
     single, workers, replica = ("one process", got["single"]["cpu_us"]), got["workers"], got["cluster"]
     yield Row("CPU for one guarded call with two workers, parent included", workers["cpu_us"], "µs", *single, 1.3)
     yield Row("Share of that work done by the less busy worker", workers["least_share"], "%", at_least=25)
+    as_busy = "The same when each worker has as many connections as the one process"
+    yield Row(as_busy, got["as busy"]["cpu_us"], "µs", *single)
     yield Row("CPU for one guarded call in cluster mode", replica["cpu_us"], "µs", *single, 1.3)
     yield Row("PostgreSQL's CPU for that call", replica["postgres"], "µs")
     yield Row("Valkey's CPU for that call", replica["valkey"], "µs")
