@@ -33,6 +33,7 @@ from gateway.protocol.seal import Seal
 from gateway.roster import Roster, entry_of
 from gateway.runtime.chores import Chores
 from gateway.runtime.log import log
+from gateway.store.contested import ContestedFile
 from gateway.store.journal import Journal, NoJournal
 from gateway.store.state import State, secret_of
 from gateway.supervisor.children import Nursery
@@ -119,7 +120,14 @@ class Gateway:
 
     def _federation(self) -> Fleet:
         place, life = self.place, self.config.server.question_timeout
-        fleet = Fleet(self.changes, self.seal, place.peers, ticket_life=life, may_be_public=not self.identity)
+        fleet = Fleet(
+            self.changes,
+            self.seal,
+            place.peers,
+            ContestedFile(self.config),
+            ticket_life=life,
+            may_be_public=not self.identity,
+        )
         handed_over = self.policy.guard(fleet.handle)  # it has passed the other guards where it arrived
         if place.peers is not None:
             to_peer = Relay(place.peers, "call", lambda _, call: handed_over(call))

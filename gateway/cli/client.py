@@ -10,7 +10,7 @@ import msgspec
 
 from gateway import CommandError
 from gateway.cli.listening import ADMIN_SOCKET
-from gateway.config.load import load
+from gateway.config.load import locate
 from gateway.config.rules import check_url
 from gateway.protocol import jsonrpc, names
 
@@ -30,7 +30,7 @@ class DoorClient:
         self._socket: str | None = None
         self._headers = {"Content-Type": "application/json", "Accept": "application/json"}
         if url is None:
-            self._directory, self._socket = load(config).state_dir, ADMIN_SOCKET
+            self._directory, self._socket = locate(config).state_dir, ADMIN_SOCKET
             self._url, self.place = "http://localhost/mcp", f"the local door ({self._directory / ADMIN_SOCKET})"
             return
         if url.startswith("unix:"):

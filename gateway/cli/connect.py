@@ -12,8 +12,8 @@ from gateway.cli.terminal import printable
 from gateway.config.address import parse_address
 from gateway.config.clients import known
 from gateway.config.clients.known import CLIENTS, CODEX, VSCODE, Client
-from gateway.config.documents import Table, toml_value
-from gateway.config.load import DEFAULT_PATH, load
+from gateway.config.documents import DEFAULT_PATH, Table, toml_value
+from gateway.config.load import load
 from gateway.config.rules import check_url
 from gateway.config.schema import Config
 from gateway.config.typed import suggest

@@ -9,8 +9,8 @@ from gateway.cli.terminal import complain, printable
 from gateway.config import documents
 from gateway.config.clients import known, source
 from gateway.config.clients.merge import named
-from gateway.config.documents import toml_value
-from gateway.config.load import DEFAULT_PATH, load
+from gateway.config.documents import DEFAULT_PATH, toml_value
+from gateway.config.load import load
 from gateway.config.schema import ConfigError, Server
 
 _EXAMPLES = """\

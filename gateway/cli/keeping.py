@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gateway import CommandError
 from gateway.cli.listening import admin_socket
 from gateway.cli.terminal import print_json, table
-from gateway.config.load import load
+from gateway.config.load import load, locate
 from gateway.config.roles import roles_of
 from gateway.config.typed import suggest
 from gateway.protocol.jsonrpc import encode
@@ -34,7 +34,7 @@ def create_key(path: Path | None, name: str, role: str, org: str, expires: str |
 
 
 def list_keys(path: Path | None, *, as_json: bool) -> None:
-    with closing(State(load(path))) as state:
+    with closing(State(locate(path))) as state:
         found = state.keys.all()
     columns = ("name", "role", "org", "state", "created", "expires")
     rows = [
@@ -47,7 +47,7 @@ def list_keys(path: Path | None, *, as_json: bool) -> None:
 
 
 def revoke_key(path: Path | None, name: str) -> None:
-    with closing(State(load(path))) as state:
+    with closing(State(locate(path))) as state:
         state.keys.revoke(name)
     print(f"Revoked {name}", file=sys.stderr)
 
@@ -55,7 +55,7 @@ def revoke_key(path: Path | None, name: str) -> None:
 def search_audit(
     path: Path | None, limit: int, category: str | None, actor: str | None, since: str | None, *, as_json: bool
 ) -> None:
-    with closing(State(load(path), create=False)) as state:
+    with closing(State(locate(path), create=False)) as state:
         try:
             entries = state.audit.search(limit, category, actor, since)
         except ValueError as error:
@@ -70,7 +70,7 @@ def search_audit(
 
 
 def verify_audit(path: Path | None) -> int:
-    with closing(State(load(path), create=False)) as state:
+    with closing(State(locate(path), create=False)) as state:
         try:
             print(f"The chain is whole: {state.audit.verify()} events.")
         except BrokenChain as error:

@@ -6,7 +6,7 @@ from gateway.cli.client import CannotAsk, DoorClient, read_list
 from gateway.cli.terminal import complain, print_json, printable, table
 from gateway.protocol import names
 from gateway.protocol.calls import Fields, Outcome
-from gateway.protocol.jsonrpc import UNREADABLE, decode_fields, peek
+from gateway.protocol.jsonrpc import UNREADABLE, decode_fields, encode, peek
 
 
 def tools(client: DoorClient, *, as_json: bool) -> int:
@@ -38,6 +38,8 @@ def call(client: DoorClient, tool: str, arguments: str, *, as_json: bool) -> int
     except CannotAsk as error:
         if error.status != 200:
             raise
+        if as_json:
+            print_json(encode({"error": {"code": error.code, "message": str(error)}}))
         complain(str(error))
         return 1
     outcome = Outcome(decode_fields(result))

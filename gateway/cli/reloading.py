@@ -1,6 +1,7 @@
 """Reading the config again, when one of its files changes or on SIGHUP."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,9 +22,16 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
     return status.st_mtime_ns, status.st_size, status.st_ino
 
 
-async def watch(config: Config, load: Callable[[], Config], apply: Callable[[Config], None]) -> None:
-    asked = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, asked.set)
+async def watch(
+    config: Config, load: Callable[[], Config], apply: Callable[[Config], None], stop: Callable[[], None]
+) -> None:
+    asked, terminals = asyncio.Event(), [*filter(os.isatty, (1, 2))]
+
+    def hang_up() -> None:
+        """The signal also means that the door's terminal has closed."""
+        (asked.set if all(map(os.isatty, terminals)) else stop)()
+
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hang_up)
     files = config.files
     seen = [*map(_stamp, files)]
     loaded = [] if config.path.is_file() else seen  # a file may have changed since it was first read

@@ -1,7 +1,8 @@
 """`serve` and `stdio`: the process that owns the apps."""
 
+import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from gateway.cli.running import Running, Stop, join_cluster, run
 from gateway.cli.workers import Crew
 from gateway.cluster.place import Place
 from gateway.config.address import Address, parse_address
+from gateway.config.rules import check_files
 from gateway.config.schema import Auth, Config
 from gateway.doors.requests import Visitor
 from gateway.doors.stdio import StdioDoor
@@ -35,10 +37,24 @@ def _keep_current(door: Running, load: Load, stack: AsyncExitStack, also: Callab
             also(gateway.config)
 
     open_for_apps()
-    door.chores.start(reloading.watch(gateway.config, load, apply))
+    door.chores.start(reloading.watch(gateway.config, load, apply, door.stop.ask))
+
+
+def _take_admin_socket(door: Running, sockets: AsyncExitStack) -> bool:
+    with ExitStack() as attempt:
+        if admin := attempt.enter_context(listening.admin_socket(door.gateway.config.state_dir)):
+            sockets.push(attempt.pop_all())
+            door.serve_admin(admin)
+        return admin is not None
+
+
+async def _await_admin_socket(door: Running, sockets: AsyncExitStack) -> None:
+    while not _take_admin_socket(door, sockets):
+        await asyncio.sleep(0.5)
 
 
 def serve(config: Config, load: Load, workers: int) -> None:
+    check_files(config.server)
     run(_serve(config, load, workers))
 
 
@@ -54,10 +70,9 @@ async def _serve(config: Config, load: Load, workers: int) -> None:
         await join_cluster(config, place)
         door = Running(config, str(address), place, stop)
         try:
-            if admin := sockets.enter_context(listening.admin_socket(config.state_dir)):
-                door.serve_admin(admin)
-            else:
+            if not _take_admin_socket(door, sockets):
                 log.warning("another door has this state directory's socket: commands with no URL will reach that one")
+                door.chores.start(_await_admin_socket(door, sockets))
             _keep_current(door, load, sockets, crew.reload if crew else None)
             door.gateway.start()
             if crew is None:

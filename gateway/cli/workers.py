@@ -15,7 +15,6 @@ from gateway.cli.running import Running
 from gateway.cluster.hub import Hub
 from gateway.cluster.place import Place, new_node
 from gateway.config.schema import Config
-from gateway.doors.server import check_tls
 from gateway.guards.ledger import SharedLedger
 from gateway.runtime.bus import Note
 from gateway.runtime.chores import Backoff, Chores
@@ -58,7 +57,6 @@ class Crew:
     async def start(self, door: Running, address: str) -> None:
         """Returns once every worker serves."""
         gateway, bus = door.gateway, self._hub.bus
-        check_tls(gateway.config.server.tls)
 
         async def brief(payload: bytes, note: Note) -> bytes:
             briefing = Briefing(pack(gateway.config), address, gateway.nursery.directory, self._size + 1)

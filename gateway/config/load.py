@@ -15,8 +15,6 @@ from gateway.config.schema import App, Config, ConfigError, Server, Settings, Tl
 from gateway.config.typed import at, section
 from gateway.config.variables import Expansion, not_set
 
-__all__ = ["DEFAULT_PATH", "load"]
-
 _TIMES = ("list_timeout", "start_wait", "start_timeout", "call_timeout")
 
 
@@ -26,6 +24,18 @@ def load(path: Path | None, listen: str | None = None) -> Config:
     with documents.naming(file):
         document = documents.read(file) if path or file.exists() else {}
         return _build(document, documents.placed("", file.absolute()), listen)
+
+
+def locate(path: Path | None) -> Config:
+    """Only where the door keeps its state. A mistake elsewhere in the file must not stop a key from being revoked."""
+    file = path or DEFAULT_PATH
+    with documents.naming(file):
+        document = documents.read(file) if path or file.exists() else {}
+        file = documents.placed("", file.absolute())
+        own = {} if _is_clients(document, file) else document
+        kept: Table = {name: own[name] for name in own.keys() & {"audit", "cluster"}}
+        kept["server"] = {"state_dir": at(own, ["server", "state_dir"], str, "")}
+        return _build(kept, file.with_name(DEFAULT_PATH.name), None)
 
 
 def _is_clients(document: Table, path: Path) -> bool:
@@ -79,6 +89,8 @@ def _build(given: Table, path: Path, listen: str | None) -> Config:
             rules.check_app(name, app)
         apps[name] = _completed(app, server, path.parent)
     sections: dict[str, Any] = asdict(settings) | {"server": server, "apps": apps}
+    if settings.auth.mode != "oidc":  # the table may stay for when that mode is chosen
+        sections["auth"] = replace(settings.auth, oidc=None)
     sections["views"] = {name: _placed_view(view, path.parent) for name, view in settings.views.items()}
     config = Config(
         **sections,

@@ -2,12 +2,12 @@
 
 import re
 
-from gateway.config.schema import App, Auth, Config, ConfigError, OAuth, Oidc
+from gateway.config.schema import SCOPE, App, Auth, Config, ConfigError, OAuth, Oidc
 from gateway.config.urls import address_of, is_secure, origin
 
 # Public-key signatures only: whoever can check an HMAC can also make one.
 ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519")
-_SCOPE = re.compile(r"[!#-\[\]-~]+")
+_SCOPE = re.compile(SCOPE)
 
 
 def check(config: Config) -> None:

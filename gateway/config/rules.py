@@ -3,12 +3,13 @@
 import re
 from importlib.util import find_spec
 from ipaddress import ip_network
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from gateway.config import oauth_rules
 from gateway.config.address import parse_address
 from gateway.config.roles import roles_of, split
-from gateway.config.schema import App, Config, ConfigError
+from gateway.config.schema import KINDS, App, Config, ConfigError, Server
 from gateway.config.typed import suggest
 from gateway.protocol.headers import CREDENTIAL_HEADERS, HOP_HEADERS, IDENTITY_HEADERS, TOKEN
 
@@ -50,7 +51,7 @@ def check_app(name: str, app: App) -> None:
     where = f"apps.{name}"
     if not name.strip() or "/" in name or "," in name or not name.isprintable():
         raise ConfigError(f"{where}: an app's name must be printable, with no slash or comma")
-    kinds = [key for key in ("run", "socket", "command", "url", "openapi") if getattr(app, key)]
+    kinds = [key for key in KINDS if getattr(app, key)]
     if len(kinds) != 1 and kinds != ["run", "socket"]:
         raise ConfigError(
             f"{where}: give one of run, socket, command, url and openapi; found {' and '.join(kinds) or 'none'}"
@@ -61,6 +62,8 @@ def check_app(name: str, app: App) -> None:
     for key in ("url", "base_url", "openapi"):
         if (url := getattr(app, key)) and (key != "openapi" or "://" in url):
             check_url(url, f"{where}.{key}")
+    if " -" in app.command and not Path(app.command).exists():
+        raise ConfigError(f"{where}.command: give the program alone, and its arguments in args")
     if len(app.socket.encode()) > MAX_SOCKET_PATH:
         raise ConfigError(f"{where}.socket: the whole path may have {MAX_SOCKET_PATH} bytes; use a shorter one")
     for header, value in app.headers.items():
@@ -101,8 +104,10 @@ def check_door(config: Config) -> None:
     address = parse_address(server.listen)
     if config.auth.mode == "none" and not address.is_local:
         raise ConfigError(f'auth.mode: "none" would open every app to {address}; listen on loopback or a Unix socket')
-    if (config.auth.mode == "oidc") != (config.auth.oidc is not None):
-        raise ConfigError('auth.oidc: this table and auth.mode = "oidc" need each other')
+    if config.auth.mode == "oidc" and config.auth.oidc is None:
+        raise ConfigError('auth.oidc: auth.mode = "oidc" needs this table, with issuer and audience')
+    if server.base_path != "/mcp" and (server.base_path + "/").startswith(tuple(f"{path}/" for path in _OWN_PATHS)):
+        raise ConfigError(f"server.base_path: {server.base_path} is one of the door's other routes; choose another")
     oauth_rules.check(config)
     for key in ("allowed_ips", "trusted_proxies"):
         for block in getattr(server, key):
@@ -175,3 +180,16 @@ def _check_prefixes(config: Config) -> None:
             if f"{prefix}/".startswith(f"{path}/") or path.startswith(f"{prefix}/"):
                 raise ConfigError(f"{where}: overlaps {path}, which belongs to {owner}; choose another")
         taken[prefix] = name
+
+
+def check_files(server: Server) -> None:
+    """What only a door that serves needs of the files that its config names."""
+    if Path(server.state_dir).exists() and not Path(server.state_dir).is_dir():
+        raise ConfigError(f"server.state_dir: {server.state_dir} is not a folder")
+    if server.tls is not None:
+        import ssl
+
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(server.tls.cert, server.tls.key, password=b"")
+        except OSError as error:
+            raise ConfigError(f"server.tls: cannot use the certificate and key: {error.strerror}") from None

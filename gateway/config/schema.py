@@ -12,6 +12,10 @@ Count = Annotated[int, Meta(gt=0)]
 Text = Annotated[str, Meta(min_length=1)]
 
 
+KINDS = ("run", "socket", "command", "url", "openapi")  # the keys of `App` that say what it is
+SCOPE = r"^[!#-\[\]-~]+\Z"  # an OAuth scope
+
+
 class Section(Struct, forbid_unknown_fields=True, kw_only=True):
     pass
 
@@ -92,7 +96,7 @@ class App(Section):
 class Oidc(Section):
     issuer: Text
     audience: Text | list[Text]
-    scopes: list[Annotated[str, Meta(pattern=r"^[!#-\[\]-~]+\Z")]] = []
+    scopes: list[Annotated[str, Meta(pattern=SCOPE)]] = []
     role_claim: Text = "roles"
     org_claim: str = ""
     role_map: dict[Text, Text] | None = None

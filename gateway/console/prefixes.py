@@ -20,7 +20,6 @@ from gateway.openapi.servers import PATH_SAFE
 from gateway.protocol.calls import TRUE, Call, Outcome, Route
 from gateway.protocol.faults import Code, Fault, Outage, Reason, Refusal
 from gateway.protocol.jsonrpc import error_response
-from gateway.protocol.names import MAY_HAVE_RUN_KEY, UNAVAILABLE_KEY
 from gateway.runtime import sweep
 from gateway.runtime.log import log
 from gateway.runtime.sweep import Deadline
@@ -68,9 +67,7 @@ class _Request:
             with in_use(link):
                 await self._relay(send)
         except Outage as outage:
-            verdict = "The request may have run." if outage.delivered else "The request did not run."
-            data = {UNAVAILABLE_KEY: [outage.entry(link.name)], MAY_HAVE_RUN_KEY: outage.delivered}
-            fault = Fault(Code.UNAVAILABLE, f"The app {link.name} is unavailable: {outage.message}. {verdict}", data)
+            fault = Fault(Code.UNAVAILABLE, *outage.told(link.name, "request"))
             await send_json(send, _STATUS.get(outage.reason, 502), error_response(None, fault))
         finally:
             sweep.clear(self)

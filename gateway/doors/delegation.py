@@ -13,13 +13,12 @@ from msgspec.structs import replace
 
 from gateway.doors.identity import Holder, Identity, bearer
 from gateway.protocol import headers
-from gateway.protocol.calls import Call, Caller, Credential, Handler, Outcome
+from gateway.protocol.calls import APP_PREFIX, Call, Caller, Credential, Handler, Outcome
 from gateway.protocol.faults import Code, Fault, Refusal
 from gateway.protocol.seal import Seal
 
 TOKEN_LIFE = 300
 MAX_DEPTH = 4
-APP_PREFIX = "app:"
 
 
 class _Grant(Struct, array_like=True):

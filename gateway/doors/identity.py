@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gateway.config.roles import roles_of
 from gateway.config.schema import Config
-from gateway.protocol.calls import Caller, Credential
+from gateway.protocol.calls import APP_PREFIX, Caller, Credential
 from gateway.protocol.faults import Code, Fault
 from gateway.runtime.chores import Chores
 from gateway.runtime.log import log
@@ -70,7 +70,7 @@ class Identity:
             holder = await self._by_key(keys.hash_of(token))
         else:
             caller, expires = await self._verify(token.decode())
-            if caller.id in self._names or caller.id in keys.RESERVED_NAMES or caller.id.startswith("app:"):
+            if caller.id in self._names or caller.id in keys.RESERVED_NAMES or caller.id.startswith(APP_PREFIX):
                 raise Fault(Code.UNAUTHENTICATED, "the token's subject is the name of a key, or a reserved one")
             credential = Credential(expires=expires, token=token.decode())
             holder = Holder(self.vetted(caller), credential, min(expires, time() + _REMEMBER_TOKEN))

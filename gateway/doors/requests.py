@@ -4,10 +4,9 @@ import errno
 from typing import Protocol
 
 import msgspec
-from msgspec import Raw
 
 from gateway.protocol import names
-from gateway.protocol.calls import TRUSTED_CHANNEL, Call, Caller, Credential, Fields
+from gateway.protocol.calls import NULL, TRUSTED_CHANNEL, Call, Caller, Credential, Fields
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.headers import id_for_logs
 from gateway.protocol.jsonrpc import Id, decode_fields, decode_text, param
@@ -18,7 +17,6 @@ MAX_CAPABILITIES = 16 << 10  # sessions keep them
 
 _KNOWN = frozenset({"name", "arguments", "uri", "taskId", "ref", "cursor", "requestState", "inputResponses", "task"})
 _FOLDED = frozenset(key.casefold() for key in _KNOWN | {"_meta"})
-_NULL = Raw(b"null")
 
 
 class Reply(Protocol):
@@ -62,9 +60,9 @@ class Request(msgspec.Struct, gc=False):
 def split_meta(request_id: Id, method: str, params: Fields | None) -> Request:
     if not params:
         return Request(request_id, method, {}, {})
-    meta = params.pop("_meta", _NULL)
+    meta = params.pop("_meta", NULL)
     try:
-        return Request(request_id, method, params, {} if meta == _NULL else decode_fields(meta))
+        return Request(request_id, method, params, {} if meta == NULL else decode_fields(meta))
     except msgspec.ValidationError:
         raise Fault(Code.MALFORMED, "params._meta must be an object") from None
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import ssl
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +11,7 @@ import httptools
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from gateway.config.schema import ConfigError, Tls
+from gateway.config.schema import Tls
 from gateway.doors.replies import Asgi
 from gateway.protocol.headers import line
 from gateway.wire.cork import Cork
@@ -99,14 +98,6 @@ class _Connection(HttpToolsProtocol):
         self.data_received(b"POST / HTTP/1.1\r\n%b\r\n%b" % (b"".join(framing), rest))
 
 
-def check_tls(tls: Tls | None) -> None:
-    if tls is not None:
-        try:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(tls.cert, tls.key, password=b"")
-        except OSError as error:
-            raise ConfigError(f"server.tls: cannot use the certificate and key: {error.strerror}") from None
-
-
 class HttpServer(uvicorn.Server):
     def __init__(self, app: Asgi, tls: Tls | None = None) -> None:
         settings: dict[str, Any] = {"interface": "asgi3", "http": _Connection, "ws": "none", "lifespan": "off"}
@@ -118,7 +109,6 @@ class HttpServer(uvicorn.Server):
             "timeout_graceful_shutdown": 5,
         }
         if tls is not None:
-            check_tls(tls)
             settings |= {"ssl_certfile": tls.cert, "ssl_keyfile": tls.key}
         super().__init__(uvicorn.Config(app, **settings))
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gateway.federation.changes import Changes
+from gateway.federation.contested import Memory
 from gateway.federation.lists import Lists
 from gateway.federation.member import Member
 from gateway.federation.owners import Owners, linked_uris
@@ -13,7 +14,7 @@ from gateway.federation.subscriptions import Subscriptions
 from gateway.federation.tasks import TASK_TYPE, TaskIds
 from gateway.federation.tickets import Ticket, Tickets
 from gateway.protocol import names
-from gateway.protocol.calls import INPUT_REQUIRED, Call, Handler, Outcome, Parking, Route, Scope
+from gateway.protocol.calls import INPUT_REQUIRED, NULL, Call, Handler, Outcome, Parking, Route, Scope
 from gateway.protocol.faults import Code, Fault, Outage
 from gateway.protocol.headers import check_mirrors
 from gateway.protocol.jsonrpc import fields_of, members, param, raw
@@ -39,12 +40,19 @@ class _Reference(Struct):
 
 class Fleet:
     def __init__(
-        self, changes: Changes, seal: Seal, peers: Bus | None, *, ticket_life: float, may_be_public: bool
+        self,
+        changes: Changes,
+        seal: Seal,
+        peers: Bus | None,
+        memory: Memory,
+        *,
+        ticket_life: float,
+        may_be_public: bool,
     ) -> None:
         self.members: dict[str, Member] = {}
         self._node = peers.node if peers else ""
         self.hand_over: Callable[[str, Call], Awaitable[Outcome]] | None = None  # to another node
-        self._lists = Lists(self._within, peers, may_be_public=may_be_public)
+        self._lists = Lists(self._within, peers, memory, may_be_public=may_be_public)
         self._owners = Owners(self._lists, peers)
         self._tickets = Tickets(seal, self._node, ticket_life)
         self._task_ids = TaskIds(seal, self._node)
@@ -126,7 +134,7 @@ class Fleet:
         if route.mirrors and call.mirrored:
             check_mirrors(route.mirrors, call.params, call.headers)
         ticket: Ticket | None = None
-        if "requestState" in call.params and call.params["requestState"] != raw(None):
+        if "requestState" in call.params and call.params["requestState"] != NULL:
             ticket = self._tickets.read(call, call.params["requestState"])
             if self.hand_over is not None and ticket.node != self._node:
                 try:
@@ -191,9 +199,7 @@ def _report(call: Call, app: str, outage: Outage) -> Outcome:
     """A tool's outage is a result, so that the model reads it. Any other is an error."""
     if outage.caught().data:  # another node has reported it
         raise outage
-    verdict = "The call may have run." if outage.delivered else "The call did not run."
-    text = f"The app {app} is unavailable: {outage.message}. {verdict}"
-    meta = {names.UNAVAILABLE_KEY: [outage.entry(app)], names.MAY_HAVE_RUN_KEY: outage.delivered}
+    text, meta = outage.told(app, "call")
     if call.method != names.CALL_TOOL or "task" in call.params:
         outage.message, outage.data = text, meta
         raise outage

@@ -22,7 +22,7 @@ class Item(NamedTuple):
 class Listing:
     """The parse of one list's bytes. It is shared by all who get the same bytes."""
 
-    __slots__ = ("__weakref__", "items", "malformed", "sent")
+    __slots__ = ("__weakref__", "items", "malformed", "routes", "sent")
 
     def __init__(self, app: str, prefix: str, kind: Kind, sent: Raw) -> None:
         self.sent = sent
@@ -40,6 +40,7 @@ class Listing:
                 self.malformed.append(
                     (Route(app, items.prefixed(prefix, name), name, kind is TOOLS), MALFORMED + str(error))
                 )
+        self.routes = tuple(item.route for item in self.items)
 
 
 def _item(app: str, prefix: str, kind: Kind, entry: Raw) -> Item:

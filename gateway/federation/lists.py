@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from gateway.federation.listing import Answer, Listing
+from gateway.federation.contested import Contested, Memory
+from gateway.federation.listing import Answer
 from gateway.federation.member import Member, ask_all
 from gateway.federation.union import Part, Union, joined, unpacked
 from gateway.protocol import names
@@ -26,7 +27,6 @@ from gateway.runtime.recent import Recent
 MAX_TABLES = 100_000
 _ASK_AGAIN_AFTER = 1.0
 _TOPIC = "routes"
-_NOTHING = Listing("", "", names.TOOLS, Raw(b"[]"))
 _PUBLIC, _PRIVATE = Raw(b'"public"'), Raw(b'"private"')
 
 
@@ -41,11 +41,14 @@ class Table:
 
 
 class Lists:
-    def __init__(self, fleet: Callable[[Scope], list[Member]], peers: Bus | None, *, may_be_public: bool) -> None:
+    def __init__(
+        self, fleet: Callable[[Scope], list[Member]], peers: Bus | None, memory: Memory, *, may_be_public: bool
+    ) -> None:
         self._peers = peers
         if peers is not None:
             peers.serve(_TOPIC, self._adopt)
         self._fleet = fleet
+        self._contested = Contested(memory)
         self._may_be_public = may_be_public
         self._tables: Recent[tuple[Caller, str, str], Table] = Recent(MAX_TABLES)
         self._unions: WeakValueDictionary[tuple[object, tuple[Part, ...]], Union] = WeakValueDictionary()
@@ -114,7 +117,9 @@ class Lists:
                     parts.append(Part(app, None, before.owned.get(app, ())))
                 else:
                     last = member.listers[kind.method].last
-                    parts.append(Part(app, None, (), last.listing if last else _NOTHING))
+                    parts.append(
+                        Part(app, None, (), last.listing.routes if last else self._contested.held_by(app, kind))
+                    )
             else:
                 answers.append(reply)
                 unavailable += reply.unavailable
@@ -139,6 +144,7 @@ class Lists:
         union = self._unions.get((scope.edition, parts))
         if union is None:
             union = self._unions[scope.edition, parts] = Union(parts, scope)
+            self._contested.learn(kind, parts, union)
             for entry in union.withheld:
                 if not self._logged.use(key := (kind.noun, *entry.values())):
                     self._logged.put(key, True)

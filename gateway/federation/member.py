@@ -11,12 +11,10 @@ from msgspec import Raw
 from gateway.federation.changes import Changes
 from gateway.federation.listing import Answer, Listing
 from gateway.federation.vigil import Vigil, as_outage
-from gateway.protocol.calls import App, Call, Caller, Change, Handler, Outcome
+from gateway.protocol.calls import NULL, App, Call, Caller, Change, Handler, Outcome
 from gateway.protocol.faults import Fault, Outage
 from gateway.protocol.names import LISTS, Kind
 from gateway.runtime.chores import Chores
-
-_ABSENT = Raw(b"null")
 
 
 class Lister:
@@ -50,7 +48,7 @@ class Lister:
         return self.last
 
     def _parse(self, outcome: Outcome) -> Answer:
-        sent = outcome.fields.get(self._kind.field, _ABSENT)
+        sent = outcome.fields.get(self._kind.field, NULL)
         key = bytes(sent)
         listing = self._parsed.get(key)
         if listing is None:

@@ -18,7 +18,7 @@ class Part(NamedTuple):
     app: str
     listing: Listing | None  # None: it did not answer
     kept: tuple[Route, ...] = ()  # names that stay its own, whoever lists them now
-    presumed: Listing | None = None  # for an absent app that this caller never heard: what it last told another
+    presumed: tuple[Route, ...] | None = None  # for an absent app that this caller never heard: what it told another
 
 
 class Union:
@@ -27,6 +27,7 @@ class Union:
         self.items: list[Raw] = []
         self.answered: dict[str, int] = {}
         self.withheld: list[dict[str, str]] = []
+        self.contested: dict[str, str] = {}  # names that several apps list, and who serves each
         self._forbidden: dict[str, str] = {}
         self.heard = {part.app for part in parts if part.listing is not None or part.presumed is None}
         self._parts = parts  # they keep the listings alive
@@ -35,7 +36,7 @@ class Union:
             if listing is not None:
                 self._add(app, listing, owners, scope)
             elif presumed is not None:
-                for route, _ in presumed.items:
+                for route in presumed:
                     if scope.shows(route):
                         owners.setdefault(route.name, app)
 
@@ -48,6 +49,7 @@ class Union:
             elif name in served:
                 self._withhold(app, name, "duplicate: the app lists this name twice")
             elif (owner := owners.setdefault(name, app)) != app:
+                self.contested[name] = owner
                 self._withhold(app, name, f"collision: {owner} serves this name")
             else:
                 served.add(name)

@@ -192,8 +192,11 @@ class Link:
         return await self.authorized(ask, call, retried=True)
 
     def _has_none(self, kind: Kind, fault: Fault) -> bool:
-        if self.hop.app.wire == "zap" and fault.app_status == 404:
-            return True  # a zip app with no tools has no /mcp route
+        app = self.hop.app
+        if fault.app_status == 404 and (
+            app.wire == "zap" or (app.http_prefix and not (app.openapi or self.hop.capabilities))
+        ):
+            return True  # a zip app with no tools has no /mcp route, and nor has a plain web service
         if not isinstance(fault, AppError):
             return False
         declared = kind.capability in self.hop.capabilities

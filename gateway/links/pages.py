@@ -3,7 +3,7 @@
 from msgspec import Raw
 from msgspec.structs import replace
 
-from gateway.protocol.calls import Call, Handler, Outcome
+from gateway.protocol.calls import NULL, Call, Handler, Outcome
 from gateway.protocol.faults import Outage, Reason
 from gateway.protocol.jsonrpc import MAX_MESSAGE, peek, raw
 from gateway.protocol.names import Kind
@@ -15,7 +15,7 @@ _PUBLIC = Raw(b'"public"')
 async def drain(ask: Handler, call: Call, kind: Kind, first: Outcome) -> Outcome:
     pages, cursors, size = [first.fields], set(), 0
     # An empty string is a valid cursor; only null or absence ends the list.
-    while (cursor := pages[-1].get("nextCursor", Raw(b"null"))) != Raw(b"null"):
+    while (cursor := pages[-1].get("nextCursor", NULL)) != NULL:
         size += len(pages[-1].get(kind.field, b""))
         if bytes(cursor) in cursors:
             raise Outage(Reason.GARBAGE, "repeated a page's cursor")
@@ -32,7 +32,7 @@ async def drain(ask: Handler, call: Call, kind: Kind, first: Outcome) -> Outcome
         first.fields
         | {
             kind.field: raw([item for page in items for item in page or ()]),
-            "nextCursor": Raw(b"null"),
+            "nextCursor": NULL,
             "ttlMs": raw(min(peek(page.get("ttlMs"), float, 0) for page in pages)),
             "cacheScope": _PUBLIC if all(page.get("cacheScope") == _PUBLIC for page in pages) else raw("private"),
         }

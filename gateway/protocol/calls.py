@@ -30,6 +30,7 @@ class Caller(Struct, frozen=True, cache_hash=True):
 NOBODY = Caller("")
 """The door itself, probing or watching an app."""
 
+APP_PREFIX = "app:"  # of the id under which an app calls for itself
 LOCAL_ADMIN = Caller("local", ("admin",), trusted=True)
 
 
@@ -141,6 +142,7 @@ class Outcome(Struct):
         return self.fields.get("isError") == TRUE
 
 
+NULL = Raw(b"null")
 TRUE = Raw(b"true")
 COMPLETE_TYPE = Raw(b'"complete"')
 INPUT_REQUIRED = Raw(b'"input_required"')

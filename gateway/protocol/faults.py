@@ -3,6 +3,8 @@
 from enum import Enum, StrEnum
 from typing import Self
 
+from gateway.protocol.names import MAY_HAVE_RUN_KEY, UNAVAILABLE_KEY
+
 
 class Code(Enum):
     """(JSON-RPC code, HTTP status, label). The door's own codes lie outside -32768..-32000."""
@@ -93,6 +95,12 @@ class Outage(Fault):
 
     def entry(self, app: str) -> dict[str, str]:
         return {"app": app, "error": self.message, "reason": self.reason.value}
+
+    def told(self, app: str, noun: str) -> tuple[str, dict[str, object]]:
+        """What the caller of a "call" or "request" hears, in words and as data."""
+        verdict = f"The {noun} may have run." if self.delivered else f"The {noun} did not run."
+        data = {UNAVAILABLE_KEY: [self.entry(app)], MAY_HAVE_RUN_KEY: self.delivered}
+        return f"The app {app} is unavailable: {self.message}. {verdict}", data
 
 
 class Unknown(Fault):

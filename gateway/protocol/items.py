@@ -12,14 +12,13 @@ from urllib.parse import unquote
 import msgspec
 from msgspec import Raw, Struct, field
 
-from gateway.protocol.calls import Fields, Mirror
+from gateway.protocol.calls import NULL, Fields, Mirror
 from gateway.protocol.headers import TOKEN
 from gateway.protocol.jsonrpc import decode_fields, members, peek, raw
 from gateway.protocol.names import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
 
 MAX_NAME = 64
 MAX_SCHEMA_DEPTH = 100
-_NULL = Raw(b"null")
 _BOOLEAN_SCHEMAS = {b"true": Raw(b"{}"), b"false": Raw(b'{"not":{}}')}
 _HOLDS_DATA = frozenset({"const", "default", "enum", "examples"})
 _HOLDS_SCHEMAS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
@@ -130,7 +129,7 @@ def mend(kind: Kind, item: Raw) -> tuple[Raw, Fields]:
 
 
 def _without_nulls(fields: Fields) -> Fields:
-    return {name: value for name, value in fields.items() if value != _NULL}
+    return {name: value for name, value in fields.items() if value != NULL}
 
 
 def _mended_object(value: Raw) -> Raw:
@@ -151,7 +150,7 @@ def _mended_schema(value: Raw, name: str) -> Raw:
     except msgspec.ValidationError:
         raise Malformed(f"its {name} is not an object") from None
     # `null` has a meaning under `default` and `const`, and none under the keywords that clients read.
-    schema = {k: v for k, v in sent.items() if v != _NULL or k not in ("type", "properties", "required", "$schema")}
+    schema = {k: v for k, v in sent.items() if v != NULL or k not in ("type", "properties", "required", "$schema")}
     if "type" not in schema and (name == "inputSchema" or "properties" in schema):
         schema["type"] = Raw(b'"object"')
     properties = members(schema.get("properties"))

@@ -178,7 +178,10 @@ class Nursery:
                 raise StartFailed(f"cannot run {command}: its directory {launch.cwd} does not exist")
             program = shutil.which(launch.cwd / command if "/" in command else command, path=env.get("PATH"))
             if program is None:
-                raise StartFailed(f"cannot run {command}: no such command, or it is not executable")
+                word = command.partition(" ")[0]  # what follows may be arguments, and hold a secret
+                raise StartFailed(
+                    f"cannot run {word}{' ...' * (word != command)}: no such command, or it is not executable"
+                )
             _check_descriptors()
             _, child = await asyncio.get_running_loop().subprocess_exec(
                 lambda: Child(output, stdout, mark),

@@ -166,3 +166,21 @@ def test_a_name_written_twice_runs_the_name_that_was_routed_or_nothing(trio, par
     for name, request in sent:
         assert request.params["name"] == name
         assert (request.body.count(b'"z"'), request.body.count(b'"a"')) == (name == "z", name == "a")
+
+
+def test_a_dead_owner_keeps_its_name_over_a_restart_of_the_door(puppet, door_for):
+    owner, namesake = puppet("who"), puppet("who", "other")
+    apps = {"owner": owner.config, "namesake": namesake.config}
+    first = door_for(apps)
+    assert first.names() == ["who", "other"]
+    first.stop()
+    owner.stop()
+    door = door_for(apps, directory=first.directory)
+    assert door.error("tools/call", {"name": "who"})["data"] == {"unavailable": ["owner"]}
+    assert (door.names(), namesake.received("tools/call")) == (["other"], [])
+    owner.reset("else")
+    owner.start()
+    assert door.names() == ["else", "who", "other"]
+    door.stop()
+    owner.stop()
+    assert door_for(apps, directory=first.directory).names() == ["who", "other"]

@@ -45,10 +45,14 @@ def stdio(config: ConfigFile = None) -> None:
 @commands.command()
 def check(config: ConfigFile = None) -> None:
     """Validate a config without serving. Exit 0 or 2."""
-    from gateway.config.load import DEFAULT_PATH, load
+    from gateway.config.documents import DEFAULT_PATH, naming
+    from gateway.config.load import load
+    from gateway.config.rules import check_files
 
     path = config or DEFAULT_PATH
     loaded = load(path)
+    with naming(path):
+        check_files(loaded.server)
     for problem in loaded.problems.values():
         complain(f"{path}: {problem}")
     if loaded.problems:
