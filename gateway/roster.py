@@ -7,7 +7,7 @@ import msgspec
 
 from gateway.cluster.place import Place
 from gateway.cluster.relay import Relay
-from gateway.config.schema import Config
+from gateway.config.schema import KINDS, Config
 from gateway.links.hop import Door
 from gateway.links.link import Link
 from gateway.links.parent import WAKE, WATCH
@@ -18,7 +18,6 @@ from gateway.runtime.chores import Chores
 from gateway.telemetry.overview import AppState, Listed
 
 _RESTART = "restart"
-_KINDS = ("run", "socket", "command", "url", "openapi")
 
 
 def entry_of(config: Config, name: str) -> tuple[object, object]:
@@ -53,6 +52,8 @@ class Roster:
         old = self.links
         same = {name for name, link in old.items() if entry_of(link.hop.config, name) == entry_of(config, name)}
         self.links = {name: old[name] if name in same else Link(name, config, self._door) for name in config.apps}
+        for name in same:
+            old[name].hop.config = config  # or each reload would keep a whole config alive
         for name in old.keys() - same:
             self._retiring.add(old[name])
             self._chores.start(self._retire(old[name]))
@@ -92,7 +93,7 @@ class Roster:
     def states(self) -> Iterator[AppState]:
         for name, link in self.links.items():
             hop, keeper = link.hop, link.keeper
-            state = AppState(name, next((kind for kind in _KINDS if getattr(hop.app, kind)), ""))
+            state = AppState(name, next((kind for kind in KINDS if getattr(hop.app, kind)), ""))
             state.output = list(hop.output.recent)
             state.detail = hop.config.problems.get(name, "")
             if link.failure is not None:

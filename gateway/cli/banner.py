@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from gateway import CommandError
 from gateway.app import Gateway
-from gateway.config.address import Address
+from gateway.config.address import Address, endpoint_of
 from gateway.links.link import Link
 from gateway.runtime.log import log, write_out
 
@@ -16,7 +16,7 @@ from gateway.runtime.log import log, write_out
 async def show(gateway: Gateway, address: Address) -> None:
     while not gateway.roster.settled:
         await asyncio.sleep(0.05)
-    url = _url(gateway, address)
+    url = endpoint_of(gateway.config.server, address)
     width = max(map(len, gateway.links), default=0)
     states = [f"  {name:{width}}  {_state(link)}" for name, link in gateway.links.items()]
     entry: dict[str, object] = {"type": "http", "url": url}
@@ -27,16 +27,6 @@ async def show(gateway: Gateway, address: Address) -> None:
     fleet = "\n".join(states or ["  (no apps are configured)"])
     snippet = json.dumps({"mcpServers": {"fleetdoor": entry}})
     write_out(1, f"\nfleetdoor serves {url}\n\n{fleet}\n\nPaste into your MCP client:\n\n  {snippet}\n{advice}\n")
-
-
-def _url(gateway: Gateway, address: Address) -> str:
-    server = gateway.config.server
-    if server.public_url:
-        return server.public_url.rstrip("/") + server.base_path
-    if address.socket:
-        return f"unix://{address.socket}#{server.base_path}"
-    host = "127.0.0.1" if address.host in ("0.0.0.0", "::") else address.host
-    return f"{'https' if server.tls else 'http'}://{address._replace(host=host)}{server.base_path}"
 
 
 async def _first_key(gateway: Gateway) -> tuple[str, str]:

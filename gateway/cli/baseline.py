@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import msgspec
 from msgspec import Struct
 
 from gateway import CommandError
 from gateway.cli.client import Absent
+from gateway.openapi.reading import array, steps
 from gateway.protocol.jsonrpc import UNREADABLE, encode
 from gateway.views.catalog import Listed
 from gateway.views.manifest import FORMAT, manifest_of
@@ -143,9 +143,9 @@ def _parts(schemas: list[Any], root: Schema) -> list[Schema]:
         if not isinstance(schema, dict) or id(schema) in parts:
             continue
         parts[id(schema)] = schema
-        pending += _target(schema.get("$ref"), root), *_array(schema.get("allOf"))
+        pending += _target(schema.get("$ref"), root), *array(schema.get("allOf"))
         for keyword in ("anyOf", "oneOf"):
-            choices = [c for c in _array(schema.get(keyword)) if isinstance(c, dict) and c.get("type") != "null"]
+            choices = [c for c in array(schema.get(keyword)) if isinstance(c, dict) and c.get("type") != "null"]
             pending += choices if len(choices) == 1 else ()
     return list(parts.values())
 
@@ -153,17 +153,13 @@ def _parts(schemas: list[Any], root: Schema) -> list[Schema]:
 def _target(reference: object, root: Any) -> object:
     if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
         return None
-    for step in unquote(reference).split("/")[1:]:
-        root = root.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(root, dict) else None
+    for step in steps(reference) if reference != "#" else ():
+        root = root.get(step) if isinstance(root, dict) else None
     return root
 
 
-def _array(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
 def _required(parts: list[Schema]) -> set[str]:
-    return {name for part in parts for name in _array(part.get("required")) if isinstance(name, str)}
+    return {name for part in parts for name in array(part.get("required")) if isinstance(name, str)}
 
 
 def _members(parts: list[Schema]) -> dict[str, list[Any]]:

@@ -4,6 +4,7 @@ import os
 from contextlib import ExitStack, chdir
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import httpx
 import msgspec
@@ -35,6 +36,7 @@ class DoorClient:
             return
         if url.startswith("unix:"):
             self._socket, _, path = url[5:].removeprefix("//").partition("#")
+            self._socket = unquote(self._socket)
             self._url, self.place = f"http://localhost{path or '/mcp'}", url
         else:
             check_url(url, "URL")
@@ -99,7 +101,7 @@ class Report(msgspec.Struct):
     answered: dict[str, int] = msgspec.field(name=names.ANSWERED_KEY)
     unavailable: list[Absent] = msgspec.field(default_factory=list, name=names.UNAVAILABLE_KEY)
     withheld: list[Withheld] = msgspec.field(default_factory=list, name=names.WITHHELD_KEY)
-    mode: str = msgspec.field(default="", name="fleetdoor/mode")  # of a view whose tools are the door's own
+    mode: str = msgspec.field(default="", name=names.MODE_KEY)  # of a view whose tools are the door's own
 
 
 class Tool(msgspec.Struct):

@@ -5,11 +5,11 @@ import math
 import shlex
 import sys
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from gateway import CommandError
 from gateway.cli.terminal import printable
-from gateway.config.address import parse_address
+from gateway.config.address import endpoint_of, parse_address
 from gateway.config.clients import known
 from gateway.config.clients.known import CLIENTS, CODEX, VSCODE, Client
 from gateway.config.documents import DEFAULT_PATH, Table, toml_value
@@ -63,14 +63,9 @@ def _launching(client: Client, config: Config) -> Table:
 
 def _endpoint(client: Client, config: Config) -> str:
     server, address = config.server, parse_address(config.server.listen)
-    if server.public_url:
-        return urlsplit(server.public_url)._replace(path=server.base_path).geturl()
-    if address.socket and client is VSCODE:
-        return f"unix://{quote(address.socket)}#{server.base_path}"
-    if not address.port:
+    if not (server.public_url or address.port or (address.socket and client is VSCODE)):
         raise CommandError(f"{client.title} cannot dial {address}; give --url or --stdio")
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address.host, address.host)
-    return f"{'https' if server.tls else 'http'}://{address._replace(host=host)}{server.base_path}"
+    return endpoint_of(server, address)
 
 
 def _dialling(client: Client, url: str, *, keyed: bool) -> Table:

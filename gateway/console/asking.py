@@ -1,6 +1,5 @@
 """What a route is given: the gateway, and whoever is asking."""
 
-from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import Depends, Request, Response
@@ -9,7 +8,7 @@ from gateway.app import Gateway
 from gateway.config.roles import STAFF
 from gateway.doors.front import VISITOR
 from gateway.doors.requests import Visitor
-from gateway.protocol.calls import Call, Handler, Outcome
+from gateway.protocol.calls import Call, Outcome
 from gateway.protocol.faults import Code, Refusal
 from gateway.protocol.jsonrpc import encode
 from gateway.protocol.names import ROUTE
@@ -35,22 +34,31 @@ def call_by(visitor: Visitor, method: str, name: str = "") -> Call:
     return call
 
 
-def _admission(*, staff: bool) -> Callable[..., Awaitable[None]]:
-    async def check(call: Call) -> Outcome:
-        if staff and STAFF.isdisjoint(call.caller.roles):
-            raise Refusal(Code.FORBIDDEN, "this is for the roles admin and operator")
-        return Outcome({})
+async def _admit(call: Call) -> Outcome:
+    return Outcome({})
 
-    async def admit(request: Request, gateway: TheGateway, visitor: TheVisitor) -> None:
-        guarded: Handler = gateway.guarded(check)
-        await guarded(call_by(visitor, ROUTE, request.scope["path"]))
 
-    return admit
+async def _refuse(call: Call) -> Outcome:
+    raise Refusal(Code.FORBIDDEN, "this is for the roles admin and operator")
+
+
+async def refuse_non_staff(request: Request, gateway: Gateway, visitor: Visitor) -> None:
+    """Through the guards, so that the refusal is counted and recorded."""
+    await gateway.guarded(_refuse)(call_by(visitor, ROUTE, request.scope["path"]))
+
+
+async def _anyone(request: Request, gateway: TheGateway, visitor: TheVisitor) -> None:
+    await gateway.guarded(_admit)(call_by(visitor, ROUTE, request.scope["path"]))
+
+
+async def _staff_only(request: Request, gateway: TheGateway, visitor: TheVisitor) -> None:
+    """An app that acts for an admin passes: that is how `hoziron_audit` reads the log."""
+    await (refuse_non_staff if STAFF.isdisjoint(visitor.caller.roles) else _anyone)(request, gateway, visitor)
 
 
 # A route that does not go through `gateway.handler` depends on one of these, for the limits and the audit of refusals.
-ANYONE = Depends(_admission(staff=False))
-STAFF_ONLY = Depends(_admission(staff=True))
+ANYONE = Depends(_anyone)
+STAFF_ONLY = Depends(_staff_only)
 
 
 def json_response(value: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:

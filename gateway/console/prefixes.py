@@ -14,7 +14,8 @@ from gateway.doors.front import VISITOR
 from gateway.doors.replies import Receive, Scope, Send, send_json
 from gateway.doors.requests import Visitor
 from gateway.links.link import Link
-from gateway.links.passthrough import Passage, admits, in_use, is_mcp_endpoint
+from gateway.links.passthrough import Passage, admits, is_mcp_endpoint
+from gateway.links.web_side import in_use
 from gateway.openapi.paths import decoded, is_under
 from gateway.openapi.servers import PATH_SAFE
 from gateway.protocol.calls import TRUE, Call, Outcome, Route

@@ -11,12 +11,12 @@ from prometheus_client.exposition import choose_encoder
 from gateway import __version__
 from gateway.config.schema import Limits
 from gateway.console import records
-from gateway.console.asking import ANYONE, TheGateway, TheVisitor, call_by, json_response
+from gateway.console.asking import ANYONE, TheGateway, TheVisitor, json_response, refuse_non_staff
 from gateway.console.sight import Sight
 from gateway.guards.limit import Limiter
 from gateway.protocol.calls import Call, Outcome
 from gateway.protocol.events import Category, event
-from gateway.protocol.faults import Code, Fault, Refusal
+from gateway.protocol.faults import Code, Fault
 from gateway.protocol.names import ROUTE
 from gateway.store.journal import Journal
 from gateway.telemetry.exposition import Exposition
@@ -44,13 +44,9 @@ async def _own_allowance(gateway: TheGateway, visitor: TheVisitor) -> None:
     await Limiter(_WATCHING, gateway.place.ledger, None).guard(_admit)(Call(ROUTE, watcher))
 
 
-async def _refuse(call: Call) -> Outcome:
-    raise Refusal(Code.FORBIDDEN, "this is for the roles admin and operator")
-
-
 async def _staff_only(request: Request, gateway: TheGateway, visitor: TheVisitor, sight: TheSight) -> None:
-    if not sight.is_staff:  # through the guards, so that the refusal is counted and recorded
-        await gateway.guarded(_refuse)(call_by(visitor, ROUTE, request.scope["path"]))
+    if not sight.is_staff:
+        await refuse_non_staff(request, gateway, visitor)
 
 
 _WATCHERS = [Depends(_own_allowance)]

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Response
 from gateway.console.asking import ANYONE, TheGateway, TheVisitor, call_by, json_response
 from gateway.federation.vigil import as_outage
 from gateway.links.link import Link
-from gateway.links.passthrough import admits, strand_of
+from gateway.links.passthrough import admits
+from gateway.links.web_side import strand_of
 from gateway.openapi.weaving import Strand, weave
 from gateway.protocol.faults import Fault, Outage
 from gateway.protocol.names import ROUTE

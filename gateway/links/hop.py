@@ -102,8 +102,9 @@ class Hop:
         elif (notify := exchange.call.notify) is not None and _wanted(exchange.call, method, params):
             notify(method, params)
 
-    def redact(self, text: str) -> str:
-        for secret in self._secrets:
+    def redact(self, text: str, call: Call | None = None) -> str:
+        token = call.authorization.decode().strip().rpartition(" ")[2] if call and self.app.oauth else ""
+        for secret in [token, *self._secrets] if token else self._secrets:
             text = text.replace(secret, "[redacted]")
         return text
 

@@ -146,20 +146,24 @@ class Link:
                     return await pages.drain(ask, call, kind, outcome)
                 return outcome
         except TimeoutError:
-            late = Outage(Reason.TIMEOUT, f"did not answer within {seconds:g} s", delivered=call.delivered)
-            raise self._reported(late, call) from None
+            raise self.late(seconds, call) from None
         except Fault as fault:
             if kind and not fault.judged and self._has_none(kind, fault):
                 return Outcome({kind.field: Raw(b"[]")})
             if kind or isinstance(fault, Outage):
-                self._reported(fault, call)
+                self.reported(fault, call)
             raise
         finally:
             self.in_flight -= 1
             if app.idle_timeout is not None and call.caller is not NOBODY:
                 self._used = monotonic()
 
-    def _reported(self, fault: Fault, call: Call) -> Fault:
+    def late(self, seconds: float, call: Call) -> Fault:
+        return self.reported(
+            Outage(Reason.TIMEOUT, f"did not answer within {seconds:g} s", delivered=call.delivered), call
+        )
+
+    def reported(self, fault: Fault, call: Call) -> Fault:
         fault.message, fault.judged = self.hop.redact(fault.message)[:500], True
         if call.caller is not NOBODY and call.method != LISTEN:
             self.failure = time(), (fault.reason if isinstance(fault, Outage) else Reason.ERROR).value, fault.message
@@ -183,8 +187,7 @@ class Link:
         try:
             return await ask(asked)
         except Fault as fault:
-            if token := asked.authorization.decode().strip().rpartition(" ")[2]:
-                fault.message = fault.message.replace(token, "[redacted]")
+            fault.message = self.hop.redact(fault.message, asked)
             if fault.app_status != 401 or not self._credentials.rejected(asked) or retried or _delivered(fault):
                 raise
         finally:

@@ -5,7 +5,8 @@ from urllib.parse import quote
 
 from msgspec import Raw, Struct
 
-from gateway.openapi.styles import NULL, BadArgument, elements, in_query, query_string, word
+from gateway.openapi.styles import BadArgument, elements, in_query, query_string, word
+from gateway.protocol.calls import NULL
 from gateway.protocol.jsonrpc import decode_fields
 
 FORM = "application/x-www-form-urlencoded"

@@ -11,8 +11,8 @@ from msgspec import Raw
 from gateway.openapi import styles
 from gateway.openapi.bodies import Body
 from gateway.openapi.paths import Template, is_one_segment
-from gateway.openapi.styles import NULL, BadArgument
-from gateway.protocol.calls import Fields
+from gateway.openapi.styles import BadArgument
+from gateway.protocol.calls import NULL, Fields
 from gateway.protocol.headers import line
 from gateway.protocol.jsonrpc import UNREADABLE, decode_fields
 

@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 from msgspec import Raw
 
+from gateway.protocol.calls import NULL
 from gateway.protocol.jsonrpc import decode_text, members, peek
 
-NULL = Raw(b"null")
 _DELIMITERS = {"form": ",", "spaceDelimited": "%20", "pipeDelimited": "%7C"}
 _MAX_DEPTH = 16
 

@@ -23,6 +23,7 @@ UNAVAILABLE_KEY = "hanzo.ai/unavailable"
 ANSWERED_KEY = "fleetdoor/answered"
 WITHHELD_KEY = "fleetdoor/withheld"
 MAY_HAVE_RUN_KEY = "fleetdoor/mayHaveRun"
+MODE_KEY = "fleetdoor/mode"
 GATE_KEY = "fleetdoor/gate"
 VIA_KEY = "fleetdoor/via"
 

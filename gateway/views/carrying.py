@@ -6,13 +6,12 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
 
-from gateway.protocol.calls import Call, Handler, Outcome
+from gateway.protocol.calls import NULL, Call, Handler, Outcome
 from gateway.protocol.faults import Refusal, Unknown
 from gateway.protocol.jsonrpc import raw
 from gateway.views.results import failure
 
 Name = Annotated[str, Meta(min_length=1, max_length=8192)]
-NULL = Raw(b"null")
 _EMPTY = Raw(b"{}")
 
 

@@ -6,10 +6,10 @@ from functools import lru_cache
 from msgspec import Raw
 
 from gateway.config.schema import View
-from gateway.protocol.calls import TRUE, Call, Handler, Outcome
+from gateway.protocol.calls import NULL, TRUE, Call, Handler, Outcome
 from gateway.protocol.jsonrpc import members, raw
 from gateway.views import describe
-from gateway.views.carrying import NULL, Arguments, Name, arguments_of, carry
+from gateway.views.carrying import Arguments, Name, arguments_of, carry
 from gateway.views.catalog import MAX_CATALOGS, Catalog, Tool, list_for, read
 from gateway.views.naming import DESCRIBE, group_name
 from gateway.views.results import failure, listing

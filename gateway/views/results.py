@@ -7,10 +7,9 @@ from msgspec import Raw
 
 from gateway.protocol.calls import TRUE, Outcome
 from gateway.protocol.jsonrpc import decode_fields, decode_text, encode, fields_of, raw
-from gateway.protocol.names import UNAVAILABLE_KEY
+from gateway.protocol.names import MODE_KEY, UNAVAILABLE_KEY
 from gateway.views.catalog import Listed
 
-MODE_KEY = "fleetdoor/mode"
 _NAMED_IN_A_LIST = 8
 
 

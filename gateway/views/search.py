@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta, Raw
 
 from gateway.config.schema import View
-from gateway.protocol.calls import Call, Handler, Outcome
+from gateway.protocol.calls import NULL, Call, Handler, Outcome
 from gateway.protocol.jsonrpc import raw
 from gateway.views import describe
-from gateway.views.carrying import NULL, Arguments, Name, arguments_of, carry
+from gateway.views.carrying import Arguments, Name, arguments_of, carry
 from gateway.views.catalog import Tool, list_for, read
 from gateway.views.naming import DESCRIBE
 from gateway.views.results import answer, failure, listing

@@ -9,10 +9,8 @@ from pathlib import Path
 from gateway.config import rules
 from gateway.config.clients.source import Offer, Source
 from gateway.config.documents import Table
-from gateway.config.schema import App, Config, ConfigError
+from gateway.config.schema import KINDS, App, Config, ConfigError
 from gateway.config.typed import section
-
-_KINDS = ("run", "socket", "command", "url", "openapi")
 
 
 def named(sources: list[Source]) -> tuple[dict[str, Offer], dict[str, str]]:
@@ -41,7 +39,7 @@ def merged(sources: list[Source], own: Table) -> tuple[Table, dict[str, str]]:
     offers, renamed = named(sources)
     tables = {name: table for name, table in own.items() if name not in offers or _is_whole(table)}
     problems = {  # a change in a client must not stop the door
-        name: f"apps.{name}: no included file has this app; remove the table, or give one of {', '.join(_KINDS)}"
+        name: f"apps.{name}: no included file has this app; remove the table, or give one of {', '.join(KINDS)}"
         for name, table in tables.items()
         if not _is_whole(table)
     }
@@ -76,7 +74,7 @@ def _warn_unasked(name: str, globs: tuple[str, ...]) -> None:
 
 
 def _is_whole(table: object) -> bool:
-    return not isinstance(table, dict) or any(kind in table for kind in _KINDS)
+    return not isinstance(table, dict) or any(kind in table for kind in KINDS)
 
 
 def _is_out(offer: Offer) -> bool:

@@ -125,9 +125,9 @@ class RestPeer:
 
     def _failure(self, call: Call, response: Response) -> Fields:
         status, headers, body = response
-        said = self._hop.redact(f"{results.summary(status, headers)}\n{results.as_text(headers, body[:_MAX_READ])}")
-        if token := call.authorization.decode().strip().rpartition(" ")[2]:
-            said = said.replace(token, "[redacted]")
+        said = self._hop.redact(
+            f"{results.summary(status, headers)}\n{results.as_text(headers, body[:_MAX_READ])}", call
+        )
         if status == 401 or status in _NOT_THE_SERVICE:
             detail = " ".join(said.partition("\n")[2].split())[:300]
             raise refusal(status, detail and f": {detail}", delivered=status != 401)
