@@ -33,7 +33,7 @@ def test_an_installed_wheel_serves_the_demo(tmp_path):
         eventually(lambda: "mcpServers" in log.read_text() or door.poll() is not None, timeout=120)
         assert door.poll() is None, log.read_text()
         report = json.loads(run(fleetdoor, "gate", "--expect", "policies,claims", "--wait", "60", "--json"))
-        assert report["answered"] == {"policies": 2, "claims": 4}
+        assert report["answered"] == {"policies": 2, "claims": 4, "hoziron": 5}
         policy = json.loads(run(fleetdoor, "call", "policies_get", '{"policy_number": "POL-1001"}', "--json"))
         assert policy["structuredContent"]["policy_number"] == "POL-1001"
         assert re.search(r"claims_list +claims ", run(fleetdoor, "tools"))
