@@ -32,6 +32,11 @@ def run(name: str, path: Path | None, *, stdio: bool, url: str | None, view: str
     if not client.url_key and (url or view):
         raise CommandError(f"{client.title}'s file takes only servers that it starts; leave out --url and --view")
     if stdio or not client.url_key:
+        if not (path or DEFAULT_PATH.exists()):
+            advice = "write one, run `fleetdoor init`, or give --config (the demo's is subsystems/demo.toml)"
+            raise CommandError(
+                f"{client.title} starts the door from a config, and there is no {DEFAULT_PATH}; {advice}"
+            )
         config = load(path or DEFAULT_PATH)
         entry, steps = _launching(client, config), [f"{client.title} starts the door itself, and needs no key."]
     else:

@@ -4,7 +4,7 @@ import asyncio
 import importlib
 
 from gateway.app import Gateway
-from gateway.doors.replies import Asgi, Receive, Scope, Send
+from gateway.doors.responses import Asgi, Receive, Scope, Send
 
 _SCRIPTS = ("main.js", "dom.js", "door.js", "apps.js", "tools.js", "trial.js", "form.js", "audit.js")
 ASSETS = tuple(f"/console/{name}" for name in ("console.css", "icon.svg", *_SCRIPTS))

@@ -11,8 +11,8 @@ from urllib.parse import quote
 from gateway.app import Gateway
 from gateway.console.asking import call_by
 from gateway.doors.front import VISITOR
-from gateway.doors.replies import Receive, Scope, Send, send_json
 from gateway.doors.requests import Visitor
+from gateway.doors.responses import Receive, Scope, Send, send_json
 from gateway.links.link import Link
 from gateway.links.passthrough import Passage, admits, is_mcp_endpoint
 from gateway.links.web_side import in_use

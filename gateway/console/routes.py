@@ -6,7 +6,7 @@ from starlette.exceptions import HTTPException
 
 from gateway.app import Gateway
 from gateway.console import manifest, page, prefixes, records, status, weave
-from gateway.doors.replies import Asgi, Receive, Scope, Send
+from gateway.doors.responses import Asgi, Receive, Scope, Send
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.jsonrpc import error_response
 

@@ -13,7 +13,7 @@ from gateway.doors.requests import Lapsed
 from gateway.protocol.calls import LOCAL_ADMIN, TRUSTED_CHANNEL
 from gateway.protocol.faults import Code, Refusal
 
-_SIGNS_OF_A_PROXY = (b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip")
+_SIGNS_OF_A_PROXY = frozenset({b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-real-ip"})
 
 
 class Entrance(Protocol):
@@ -39,7 +39,7 @@ class Local:
         self._holder = Holder(self.caller, TRUSTED_CHANNEL, 0)
 
     def known(self, headers: Mapping[bytes, bytes]) -> Holder | None:
-        return self._holder if headers.keys().isdisjoint(_SIGNS_OF_A_PROXY) else None
+        return self._holder if _SIGNS_OF_A_PROXY.isdisjoint(headers) else None
 
     async def check(self, headers: Mapping[bytes, bytes]) -> Holder:
         raise Refusal(Code.FORBIDDEN, "a door without authentication takes no request through a proxy")

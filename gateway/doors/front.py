@@ -1,16 +1,17 @@
 """The ASGI application: the checks that every HTTP request passes, in order, and then its route."""
 
 import re
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Awaitable, Callable, Container, Mapping
 from dataclasses import dataclass
 
 from gateway.config.schema import Config
 from gateway.doors import network
 from gateway.doors.entrances import Entrance
 from gateway.doors.http import Endpoint
+from gateway.doors.identity import Holder
 from gateway.doors.network import Network
-from gateway.doors.replies import Asgi, Receive, Scope, Send, send_json
 from gateway.doors.requests import Visitor, as_fault
+from gateway.doors.responses import Asgi, Receive, Scope, Send, add_headers, send_json
 from gateway.protocol import jsonrpc
 from gateway.protocol.calls import NOBODY
 from gateway.protocol.events import STRANGER, Recorder
@@ -44,37 +45,56 @@ class Front:
         self._behind = behind
         self._network = network
         self._entrance = entrance
+        self._lapsed = entrance.lapsed
 
-    async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def serve(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        """Not a coroutine itself: each one that a call passes through costs it a hundredth."""
         behind, path, headers = self._behind, scope["path"], dict(scope["headers"])
         view = behind.views.get(path)
         try:
             if view is None and path in ("/healthz", "/readyz"):
-                return await self._report(path, send)
+                return self._report(path, send)
             if len(headers) != len(scope["headers"]):
                 _join_repeats(scope, headers)
             self._network.check(scope, headers)
             if b"origin" in headers and (cors := self._network.cross_origin(headers)):
-                send = network.adding(cors, send)
+                add_headers(send, cors)
                 if scope["method"] == "OPTIONS" and b"access-control-request-method" in headers:
-                    return await send_json(send, 204, b"", network.preflight(headers))
+                    return send_json(send, 204, b"", network.preflight(headers))
             if view is None and scope["method"] in ("GET", "HEAD"):
                 if path == WELL_KNOWN or path.removeprefix(WELL_KNOWN) in behind.views:
-                    return await send_json(send, 200, self._resource_metadata(scope, headers))
+                    return send_json(send, 200, self._resource_metadata(scope, headers))
                 if path in behind.open_pages:
-                    return await behind.other_routes(scope, receive, send)
-            entrance = self._entrance
-            caller, credential, _ = entrance.known(headers) or await entrance.check(headers)
-            visitor = Visitor(caller, view or "", headers, (), credential, entrance.lapsed)
-            if VIA in headers:
-                visitor.via = self._doors_passed(headers[VIA])
-            if view is None:
-                scope[VISITOR] = visitor
-                return await behind.other_routes(scope, receive, send)
-            await behind.endpoint.serve(scope["method"], visitor, receive, send)
+                    return self._other_route(scope, headers, receive, send)
+            if holder := self._entrance.known(headers):
+                return self._admit(holder, view, scope, headers, receive, send)
+            return self._check_and_admit(view, scope, headers, receive, send)
+        except Fault as fault:
+            return self._refuse(fault.caught(), scope, headers, send)
+
+    async def _check_and_admit(
+        self, view: str | None, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send
+    ) -> None:
+        try:
+            await self._admit(await self._entrance.check(headers), view, scope, headers, receive, send)
         except Fault as fault:
             await self._refuse(fault, scope, headers, send)
-        except OSError as error:  # the other routes could not be imported
+
+    def _admit(
+        self, holder: Holder, view: str | None, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send
+    ) -> Awaitable[None]:
+        visitor = Visitor(holder[0], view or "", headers, (), holder[1], self._lapsed)
+        if VIA in headers:
+            visitor.via = self._doors_passed(headers[VIA])
+        if view is None:
+            scope[VISITOR] = visitor
+            return self._other_route(scope, headers, receive, send)
+        return self._behind.endpoint.serve(scope, visitor, receive, send, self._refuse)
+
+    async def _other_route(self, scope: Scope, headers: dict[bytes, bytes], receive: Receive, send: Send) -> None:
+        try:
+            await self._behind.other_routes(scope, receive, send)
+        except (Fault, OSError) as error:  # the routes may fail to be imported
             await self._refuse(as_fault(error, Visitor(NOBODY, headers=headers)), scope, headers, send)
 
     async def _refuse(self, fault: Fault, scope: Scope, headers: Mapping[bytes, bytes], send: Send) -> None:

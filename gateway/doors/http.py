@@ -1,9 +1,8 @@
 """The MCP endpoint on Streamable HTTP."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
-from typing import Any
 
 from msgspec import UNSET
 
@@ -11,8 +10,9 @@ from gateway.config.schema import Server
 from gateway.doors import modern
 from gateway.doors.batches import answer_batch
 from gateway.doors.legacy import Conversation
-from gateway.doors.replies import Headers, HttpReply, Receive, Send, send_json
+from gateway.doors.replies import HttpReply
 from gateway.doors.requests import Request, Visitor, as_fault, split_meta
+from gateway.doors.responses import Headers, Receive, Scope, Send, arrived_body, send_json
 from gateway.doors.sessions import Sessions
 from gateway.doors.shared_sessions import SharedSessions
 from gateway.protocol import jsonrpc, names
@@ -27,6 +27,7 @@ _LEGACY = {version.encode(): version for version in names.LEGACY}
 _TRANSPORT_ERRORS = frozenset(kind for kind in Code if -32000 < kind.value[0] < -31400) | {Code.HEADER_MISMATCH}
 
 Response = tuple[int, bytes, Headers]
+Refuse = Callable[[Fault, Scope, Mapping[bytes, bytes], Send], Awaitable[None]]
 
 
 class Endpoint:
@@ -38,37 +39,42 @@ class Endpoint:
         self.sessions = Sessions(*bounds) if peers is None else SharedSessions(*bounds, peers, seal, self._new)
         self.draining = False
 
-    async def serve(self, verb: str, visitor: Visitor, receive: Receive, send: Send) -> None:
-        """Raises a `Fault` for a request that is refused before it is read."""
-        body, limit = None, self._server.max_body_size
-        if verb == "POST":
-            if int(visitor.headers.get(b"content-length", 0)) > limit:
-                raise _too_large(limit)
-            event = await receive()
-            body = event["body"] if event.get("more_body") is False else await _rest_of(event, receive, limit)
-            if len(body) > limit:
-                raise _too_large(limit)
-            if visitor.lapsed and (lapse := visitor.lapsed(visitor.credential, expiry=True)):  # a body may come late
-                raise lapse
-        reply = HttpReply(visitor, receive, send)
+    async def serve(self, scope: Scope, visitor: Visitor, receive: Receive, send: Send, refuse: Refuse) -> None:
+        """`refuse` answers for a request that is turned away before it is read, or whose key is revoked meanwhile."""
+        reply, limit = None, self._server.max_body_size
         try:
-            if body is None:
-                status, body, headers = await self._about_session(verb, visitor, reply)
-            else:
+            if scope["method"] == "POST":
+                body = arrived_body(receive) or await _awaited_body(visitor, receive, limit)
+                if len(body) > limit:
+                    raise _too_large(limit)
+                if visitor.lapsed and (
+                    lapse := visitor.lapsed(visitor.credential, expiry=True)
+                ):  # a body may come late
+                    raise lapse
+                reply = HttpReply(visitor, receive, send)
                 status, body, headers = await self._answer(body, visitor, reply)
+            else:
+                reply = HttpReply(visitor, receive, send)
+                status, body, headers = await self._about_session(scope["method"], visitor, reply)
             if reply.streaming:
                 await reply.end_stream(body)
             else:
                 if REQUEST_ID in visitor.headers:
                     headers = [*headers, (REQUEST_ID, id_for_logs(visitor.headers).encode())]
                 await send_json(send, status, body, headers)
+        except Fault as fault:
+            await refuse(fault, scope, visitor.headers, send)
         except asyncio.CancelledError:
             task = asyncio.current_task()
-            if not reply.cancelled or task is None or task.uncancel():
+            if reply is None or not reply.cancelled or task is None or task.uncancel():
                 raise
-            await reply.end_cancelled()
+            if reply.lapse is not None and not reply.streaming:
+                await refuse(reply.lapse, scope, visitor.headers, send)
+            else:
+                await reply.end_cancelled()
         finally:
-            reply.close()
+            if reply is not None:
+                reply.close()
 
     async def _answer(self, body: bytes, visitor: Visitor, reply: HttpReply) -> Response:
         request_id, is_modern = None, False
@@ -88,7 +94,11 @@ class Endpoint:
             if request.method == names.LISTEN:
                 reply.open_ended = True
             if names.VERSION_KEY in request.meta or not (version is None or version in _LEGACY or _is_legacy(request)):
-                fields = await modern.serve(self._handler, request, visitor, reply, over_http=True)
+                call = modern.call_for(request, visitor, reply, over_http=True)
+                try:
+                    fields = modern.result_of((await self._handler(call)).fields, call, request_id)
+                except Fault as fault:
+                    fields = modern.instead_of(fault, call)
                 return 200, jsonrpc.response(request_id, fields), ()
             is_modern = False
             if request.method == "initialize":
@@ -99,10 +109,10 @@ class Endpoint:
         except BadEnvelope as bad:
             return bad.status, jsonrpc.error_response(bad.request_id, bad), ()
         except Exception as error:
-            fault = as_fault(error, visitor)
+            failure = as_fault(error, visitor)
             # To a legacy client any status but 200 is a failure of the transport, and 404 a lost session.
-            plain = not is_modern and fault.kind not in _TRANSPORT_ERRORS
-            return 200 if plain else fault.status, jsonrpc.error_response(request_id, fault), fault.headers
+            plain = not is_modern and failure.kind not in _TRANSPORT_ERRORS
+            return 200 if plain else failure.status, jsonrpc.error_response(request_id, failure), failure.headers
 
     def _conversation(self, visitor: Visitor) -> Conversation | None:
         if session_id := visitor.headers.get(b"mcp-session-id"):
@@ -145,7 +155,10 @@ class Endpoint:
         return 200, b"", ()
 
 
-async def _rest_of(event: Mapping[str, Any], receive: Receive, limit: int) -> bytes:
+async def _awaited_body(visitor: Visitor, receive: Receive, limit: int) -> bytes:
+    if int(visitor.headers.get(b"content-length", 0)) > limit:
+        raise _too_large(limit)
+    event = await receive()
     parts = [event.get("body", b"")]
     size = len(parts[0])
     while event.get("more_body") and size <= limit:

@@ -6,12 +6,13 @@ from msgspec import Raw
 
 from gateway.doors.requests import MAX_CAPABILITIES, Reply, Request, Visitor, call_of
 from gateway.protocol import jsonrpc, names
-from gateway.protocol.calls import COMPLETE_TYPE, INPUT_REQUIRED, Call, Fields, Handler, Notify
+from gateway.protocol.calls import COMPLETE_TYPE, INPUT_REQUIRED, Call, Fields, Notify
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.headers import mismatch, unwrap
 from gateway.protocol.jsonrpc import Id, fields_of, members, peek, raw
 
 _VERSION = raw(names.MODERN)
+_BRACE = ord("{")
 _VERSION_HEADER = names.MODERN.encode()
 _LEGACY_ONLY = ("notifications/elicitation/complete", "notifications/tasks/status")
 _UNCACHED = fields_of(ttlMs=0, cacheScope="private")
@@ -43,14 +44,14 @@ def unsupported(requested: str) -> Fault:
     return Fault(Code.UNSUPPORTED_VERSION, "Unsupported protocol version", data)
 
 
-async def serve(handler: Handler, request: Request, visitor: Visitor, reply: Reply, *, over_http: bool) -> Fields:
+def call_for(request: Request, visitor: Visitor, reply: Reply, *, over_http: bool) -> Call:
     meta = request.meta
     version = meta.pop(names.VERSION_KEY, None)
     header = visitor.headers.get(b"mcp-protocol-version") if over_http else b""
     if version != _VERSION or header != _VERSION_HEADER:
         _check_version(version, (header or None) if over_http else header)
     capabilities = meta.pop(names.CAPABILITIES_KEY, None)
-    if capabilities is None or memoryview(capabilities)[0] != ord("{"):
+    if capabilities is None or memoryview(capabilities)[0] != _BRACE:
         raise Fault(Code.MALFORMED, f"params._meta needs {names.CAPABILITIES_KEY}, as an object")
     if len(capabilities) > MAX_CAPABILITIES:
         raise Fault(Code.MALFORMED, f"the client's capabilities are larger than {MAX_CAPABILITIES >> 10} KiB")
@@ -64,16 +65,16 @@ async def serve(handler: Handler, request: Request, visitor: Visitor, reply: Rep
         _leave_out_legacy_tasks(call)
     if meta or call.method == names.LISTEN:
         _open_stream(call, request.id, reply)
-    try:
-        fields = (await handler(call)).fields
-    except Fault as fault:
-        return _instead_of(fault, call)
+    return call
+
+
+def result_of(fields: Fields, call: Call, request_id: Id) -> Fields:
     if "resultType" not in fields:
         fields = {**fields, "resultType": COMPLETE_TYPE}
     if call.method == names.READ_RESOURCE and fields["resultType"] == COMPLETE_TYPE:
         return _UNCACHED | fields
     if call.method == names.LISTEN:
-        return fields | fields_of(_meta={names.SUBSCRIPTION_KEY: request.id})
+        return fields | fields_of(_meta={names.SUBSCRIPTION_KEY: request_id})
     return fields
 
 
@@ -105,7 +106,7 @@ def _notifier(reply: Reply, token: Raw | None, subscription: Id | None) -> Notif
     return notify
 
 
-def _instead_of(fault: Fault, call: Call) -> Fields:
+def instead_of(fault: Fault, call: Call) -> Fields:
     """Two legacy error codes may not reach a modern client."""
     if fault.code == _RESOURCE_NOT_FOUND:
         raise Fault(Code.NO_RESOURCE, fault.message, fault.data) from None

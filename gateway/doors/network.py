@@ -1,14 +1,13 @@
 """Where a request may come from: addresses, hosts and origins."""
 
 import re
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import Any
 from urllib.parse import urlsplit
 
 from gateway.config.address import is_loopback, parse_address
 from gateway.config.schema import Server
-from gateway.doors.replies import Headers, Scope, Send
+from gateway.doors.responses import Headers, Scope
 from gateway.protocol.faults import Code, Refusal
 from gateway.runtime.recent import Recent
 
@@ -79,15 +78,6 @@ def preflight(headers: Mapping[bytes, bytes]) -> Headers:
         (b"access-control-allow-headers", headers.get(b"access-control-request-headers", b"")),
         (b"access-control-max-age", b"600"),
     ]
-
-
-def adding(extra: Headers, send: Send) -> Send:
-    async def send_with_headers(message: MutableMapping[str, Any]) -> None:
-        if message["type"] == "http.response.start":
-            message = {**message, "headers": [*message.get("headers", ()), *extra]}
-        await send(message)
-
-    return send_with_headers
 
 
 def _peer(scope: Scope) -> str:

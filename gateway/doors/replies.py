@@ -2,51 +2,35 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from time import monotonic
-from typing import Any
 
 from gateway.doors.requests import Visitor
+from gateway.doors.responses import Receive, Send
 from gateway.protocol.faults import Fault
 from gateway.protocol.jsonrpc import one_line
 from gateway.runtime import sweep
 from gateway.wire import sse
 
-Scope = MutableMapping[str, Any]
-Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
-Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
-Asgi = Callable[[Scope, Receive, Send], Awaitable[None]]
-Headers = Sequence[tuple[bytes, bytes]]
-
 MAX_BACKLOG = 4 << 20  # bytes that may wait for a slow reader, beside the largest message
 _KEEP_ALIVE_EVERY = 15  # rings
 _RING_EVERY = 1.0
-_JSON = (b"content-type", b"application/json")
 _EVENTS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
-
-
-async def send_json(send: Send, status: int, body: bytes, headers: Headers = ()) -> None:
-    head = [_JSON, (b"content-length", b"%d" % len(body)), *headers]
-    await send({"type": "http.response.start", "status": status, "headers": head if body else head[1:]})
-    await send({"type": "http.response.body", "body": body})
 
 
 class HttpReply:
     """Once the request is slow, its alarm watches for a disconnect, which costs a task, and for a revoked key."""
 
-    cancelled = streaming = survives_disconnect = False
-    open_ended = False  # such a stream ends when its credential expires; a call may finish
-    _lapse: Fault | None = None
-    _rings = 0
-    _queue: deque[bytes] | None = None
-    _watcher: asyncio.Task[None] | None = None
-    _writer: asyncio.Task[None] | None = None
-    _backlog = _largest = 0
-
     def __init__(self, visitor: Visitor, receive: Receive, send: Send) -> None:
         self._visitor = visitor
         self._receive = receive
         self._send = send
+        self._queue: deque[bytes] | None = None
+        self._watcher: asyncio.Task[None] | None = None
+        self._writer: asyncio.Task[None] | None = None
+        self._backlog = self._largest = self._rings = 0
+        self.cancelled = self.streaming = self.survives_disconnect = False
+        self.open_ended = False  # such a stream ends when its credential expires; a call may finish
+        self.lapse: Fault | None = None
         self.due = monotonic() + sweep.INTERVAL
         self._task = sweep.arm(self)
 
@@ -65,7 +49,7 @@ class HttpReply:
         if self._watcher is None:
             self._watcher = asyncio.create_task(self._watch())
         if visitor.lapsed is not None and (lapse := visitor.lapsed(visitor.credential, expiry=self.open_ended)):
-            self._lapse = lapse
+            self.lapse = lapse
             self.cancel()
         elif self.streaming and not self._queue and not self._rings % _KEEP_ALIVE_EVERY:
             self.push(b"")
@@ -116,8 +100,6 @@ class HttpReply:
 
     async def end_cancelled(self) -> None:
         """Ends the response with no result. A reader that fell behind is just cut off."""
-        if self._lapse is not None and not self.streaming:
-            raise self._lapse
         if not self._is_behind:
             if self._writer is not None:
                 await asyncio.wait([self._writer], timeout=1)

@@ -69,7 +69,7 @@ def split_meta(request_id: Id, method: str, params: Fields | None) -> Request:
 
 def call_of(request: Request, visitor: Visitor) -> Call:
     params, name = request.params, ""
-    if not params.keys() <= _KNOWN:
+    if not _KNOWN.issuperset(params):
         for key in params.keys() - _KNOWN:
             if key.casefold() in _FOLDED:  # Go reads "Name" as "name", and would run what no guard has checked
                 raise Fault(Code.INVALID_PARAMS, f"params.{key} is written in the wrong case")

@@ -12,7 +12,7 @@ import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gateway.config.schema import Tls
-from gateway.doors.replies import Asgi
+from gateway.doors.responses import Asgi
 from gateway.protocol.headers import line
 from gateway.wire.cork import Cork
 
@@ -48,6 +48,16 @@ class _BodyOnly:
         self._connection.parser = httptools.HttpRequestParser(self._connection)
 
 
+class _Untimed:
+    """The event loop, less the idle timer that uvicorn sets after each response: `_check_progress` does its job."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.create_task = loop.create_task
+
+    def call_later(self, delay: float, callback: object) -> None:
+        pass
+
+
 class _Connection(HttpToolsProtocol):
     """uvicorn would wait for ever, and buffer without limit, for a client that does not finish its request."""
 
@@ -57,12 +67,12 @@ class _Connection(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Socket(transport))
-        self._watchdog = self.loop.call_later(_KEEP_ALIVE, self._check_progress, 0)
+        self._call_later, self.loop = self.loop.call_later, cast(asyncio.AbstractEventLoop, _Untimed(self.loop))
+        self._watchdog = self._call_later(_KEEP_ALIVE, self._check_progress, 0)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._watchdog.cancel()
-        self._unset_keepalive_if_required()
 
     def data_received(self, data: bytes) -> None:
         self._data = data
@@ -85,7 +95,7 @@ class _Connection(HttpToolsProtocol):
         elif self._received - before < _PROGRESS:
             self.transport.close()
             return
-        self._watchdog = self.loop.call_later(_KEEP_ALIVE, self._check_progress, self._received - our_turn * _PROGRESS)
+        self._watchdog = self._call_later(_KEEP_ALIVE, self._check_progress, self._received - our_turn * _PROGRESS)
 
     def _unsupported_upgrade_warning(self) -> None:
         """Java's HttpClient and `curl --http2` offer h2c. The parser stops at such a head, and loses the body."""
@@ -105,7 +115,6 @@ class HttpServer(uvicorn.Server):
         settings |= {
             "log_config": None,
             "backlog": socket.SOMAXCONN,
-            "timeout_keep_alive": _KEEP_ALIVE,
             "timeout_graceful_shutdown": 5,
         }
         if tls is not None:

@@ -143,7 +143,11 @@ class StdioDoor:
                 self._meet(request.meta.get(names.CAPABILITIES_KEY) or request.params.get("capabilities"))
             if names.VERSION_KEY in request.meta:
                 running[reply] = request_id  # on stdio both eras cancel by a notification
-                fields = await modern.serve(self._handler, request, self._visitor, reply, over_http=False)
+                call = modern.call_for(request, self._visitor, reply, over_http=False)
+                try:
+                    fields = modern.result_of((await self._handler(call)).fields, call, request_id)
+                except Fault as fault:
+                    fields = modern.instead_of(fault, call)
             else:
                 fields = await self._conversation.serve(request, self._visitor, reply)
             self._pipes.write(jsonrpc.response(request_id, fields))

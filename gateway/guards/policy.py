@@ -117,7 +117,8 @@ class Policy:
             call.scope = grant = self.grant(call.caller.roles, call.view)
             if call.patient and not grant.whole:
                 raise Refusal(Code.FORBIDDEN, "this caller may not see every app here, so it cannot gate a release")
-            call.patient |= grant.is_gate
+            if grant.is_gate:
+                call.patient = True
             return inner(call)
 
         return handle

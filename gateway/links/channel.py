@@ -23,17 +23,16 @@ _ids = itertools.count(1)
 class Exchange(ABC):
     """Its id is also its progress token."""
 
-    status = 0  # HTTP's, where there is one
-    session_id = b""
-    _end: "asyncio.Future[None] | None" = None
-    _backlog: tuple[Message | Outage, ...] = ()
-
     def __init__(self, channel: "Channel", call: Call, hear: Hear) -> None:
         self.id = next(_ids)
         self._channel = channel
         self.call = call
         self.hear = hear
         self.settled = False
+        self.status = 0  # HTTP's, where there is one
+        self.session_id = b""
+        self._end: asyncio.Future[None] | None = None
+        self._backlog: tuple[Message | Outage, ...] = ()
         self._waiter: asyncio.Future[Message | Outage] = channel.loop.create_future()
 
     @abstractmethod

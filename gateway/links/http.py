@@ -95,10 +95,12 @@ class HttpExchange(Exchange):
                 raise BadFraming("sent an event that is not a JSON-RPC message") from None
 
     def on_message(self, message: Message) -> None:
-        if message.method is None and message.id != self.id and message.error is None:
-            self.settle(Outage(Reason.GARBAGE, "answered another request than the one it was sent", delivered=True))
-        else:
+        if message.method is not None:
             self.take(message)
+        elif message.id == self.id or message.error is not None:
+            self.settle(message)
+        else:
+            self.settle(Outage(Reason.GARBAGE, "answered another request than the one it was sent", delivered=True))
 
     def on_end(self) -> None:
         self._flight = None

@@ -68,31 +68,32 @@ class HttpPeer:
 
     @property
     def ready(self) -> Handler | None:
-        return self._request if self.keeper is None or self.keeper.contact else None
+        return self._era if self.keeper is None or self.keeper.contact else None
 
     async def reach(self, call: Call) -> Handler:
         if self.keeper is not None:
             await awake(self.keeper)
-        return self._request
+        return self._era or self._probe_first
 
-    async def _request(self, call: Call) -> Outcome:
-        known = self._era
-        era = known or await self._probe(call)
-        if call.method == names.DISCOVER and known is None and era is self._modern:
-            return Outcome({})
-        try:
-            return await era(call)
-        except Fault as fault:
-            if isinstance(fault, Outage) and fault.reason is Reason.UNREACHABLE:
-                self._era = None  # it may come back as something else
-            # Only a request that was refused, by an app that has since changed its era, is sent again.
-            refused = fault.app_status == 400 or fault.kind is Code.UNSUPPORTED_VERSION
-            if not refused or known is None:
-                raise
-            with suppress(Fault):
-                era = await self._probe(call)
-            if era is known:
-                raise
+    async def _probe_first(self, call: Call) -> Outcome:
+        era = self._era or await self._probe(call)
+        return Outcome({}) if call.method == names.DISCOVER and era is self._modern else await era(call)
+
+    def after(self, fault: Fault, asked: Handler) -> Handler | None:
+        if isinstance(fault, Outage) and fault.reason is Reason.UNREACHABLE:
+            self._era = None  # it may come back as something else
+        refused = fault.app_status == 400 or fault.kind is Code.UNSUPPORTED_VERSION
+        return (
+            partial(self._in_another_era, fault, asked) if refused and asked in (self._modern, self._legacy) else None
+        )
+
+    async def _in_another_era(self, fault: Fault, known: Handler, call: Call) -> Outcome:
+        """Only a request that was refused, by an app that has since changed its era, is sent again."""
+        era = known
+        with suppress(Fault):
+            era = await self._probe(call)
+        if era is known:
+            raise fault
         return await era(call)
 
     async def _probe(self, call: Call) -> Handler:

@@ -136,14 +136,17 @@ class Link:
                 ask: Handler = self.hop.parked.resume
             else:
                 ask = self.peer.ready or await self.peer.reach(call)
-            if self._credentials is not None:
-                ask = partial(self.authorized, ask)
             if call.method == LISTEN:
                 return await self._subscribe(ask, call)
             with Deadline(seconds):
-                outcome = await ask(call)
+                try:
+                    outcome = await (ask(call) if self._credentials is None else self.authorized(ask, call))
+                except Fault as fault:
+                    if (again := self._again(fault, ask)) is None:
+                        raise
+                    outcome = await self.authorized(ask := again, call)
                 if kind and "nextCursor" in outcome.fields:
-                    return await pages.drain(ask, call, kind, outcome)
+                    return await pages.drain(partial(self.authorized, ask), call, kind, outcome)
                 return outcome
         except TimeoutError:
             raise self.late(seconds, call) from None
@@ -157,6 +160,9 @@ class Link:
             self.in_flight -= 1
             if app.idle_timeout is not None and call.caller is not NOBODY:
                 self._used = monotonic()
+
+    def _again(self, fault: Fault, asked: Handler) -> Handler | None:
+        return self.peer.after(fault, asked) if isinstance(self.peer, HttpPeer) else None
 
     def late(self, seconds: float, call: Call) -> Fault:
         return self.reported(
@@ -174,7 +180,11 @@ class Link:
         self.in_flight -= 1
         self._listening += call.caller is not NOBODY
         try:
-            return await ask(call)
+            return await self.authorized(ask, call)
+        except Fault as fault:
+            if (again := self._again(fault, ask)) is None:
+                raise
+            return await self.authorized(again, call)
         finally:
             self.in_flight += 1
             self._listening -= call.caller is not NOBODY

@@ -127,7 +127,7 @@ class Call(Struct):
     parking: Parking | None = None
 
 
-class Outcome(Struct):
+class Outcome(Struct, gc=False):
     """A result, as the members of its JSON object."""
 
     fields: Fields

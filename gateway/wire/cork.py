@@ -1,10 +1,10 @@
 """Writes that wait for the end of the event loop's turn.
 
-A response's head and body then leave in one system call, and a peer that gets many messages is woken once. That is
-an eighth of a call's cost.
+The parts of a message then leave in one system call, and a peer that gets many messages is woken once.
 """
 
 import asyncio
+from collections.abc import Sequence
 from typing import Any
 
 _LARGE = 16384  # such a write goes at once, so that flow control sees it
@@ -28,14 +28,18 @@ class Cork:
         self._parts: list[bytes] = []
         self.is_closing = transport.is_closing
         self.get_write_buffer_size = transport.get_write_buffer_size
+        self.abort = transport.abort
 
     def write(self, data: bytes) -> None:
+        self.writelines((data,))
+
+    def writelines(self, parts: Sequence[bytes]) -> None:
         if not self._parts:
             if not _corked:
                 self._call_soon(_flush_all)
             _corked.append(self)
-        self._parts.append(data)
-        if len(data) > _LARGE or len(self._parts) > 64:
+        self._parts += parts
+        if len(parts[-1]) > _LARGE or len(self._parts) > 64:
             self.flush()
 
     def flush(self) -> None:
@@ -46,6 +50,3 @@ class Cork:
     def close(self) -> None:
         self.flush()
         self._transport.close()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)

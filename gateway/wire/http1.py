@@ -32,7 +32,9 @@ class Http1(Connection):
 
     def frame(self, verb: bytes, target: bytes, headers: bytes, body: bytes) -> bytes:
         self._verb = verb
-        return b"%b %b HTTP/1.1\r\n%bContent-Length: %d\r\n\r\n%b" % (verb, target, headers, len(body), body)
+        return b"".join(
+            (verb, b" ", target, b" HTTP/1.1\r\n", headers, b"Content-Length: %d\r\n\r\n" % len(body), body)
+        )
 
     def parse(self, data: bytes) -> None:
         try:

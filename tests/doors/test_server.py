@@ -7,7 +7,7 @@ import pytest
 import uvloop
 
 from gateway.doors import server
-from gateway.doors.replies import send_json
+from gateway.doors.responses import send_json
 
 OFFER = b"Connection: Upgrade, HTTP2-Settings\r\nUPGRADE: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
 
