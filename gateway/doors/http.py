@@ -19,14 +19,14 @@ from gateway.protocol import jsonrpc, names
 from gateway.protocol.calls import Handler
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.headers import REQUEST_ID, id_for_logs
-from gateway.protocol.jsonrpc import BadEnvelope, Message
+from gateway.protocol.jsonrpc import BadEnvelope, Message, Parts
 from gateway.protocol.seal import Seal
 from gateway.runtime.bus import Bus
 
 _LEGACY = {version.encode(): version for version in names.LEGACY}
 _TRANSPORT_ERRORS = frozenset(kind for kind in Code if -32000 < kind.value[0] < -31400) | {Code.HEADER_MISMATCH}
 
-Response = tuple[int, bytes, Headers]
+Response = tuple[int, bytes | Parts, Headers]
 Refuse = Callable[[Fault, Scope, Mapping[bytes, bytes], Send], Awaitable[None]]
 
 
@@ -52,16 +52,16 @@ class Endpoint:
                 ):  # a body may come late
                     raise lapse
                 reply = HttpReply(visitor, receive, send)
-                status, body, headers = await self._answer(body, visitor, reply)
+                status, answer, headers = await self._answer(body, visitor, reply)
             else:
                 reply = HttpReply(visitor, receive, send)
-                status, body, headers = await self._about_session(scope["method"], visitor, reply)
+                status, answer, headers = await self._about_session(scope["method"], visitor, reply)
             if reply.streaming:
-                await reply.end_stream(body)
+                await reply.end_stream(answer if isinstance(answer, bytes) else b"".join(answer))
             else:
                 if REQUEST_ID in visitor.headers:
                     headers = [*headers, (REQUEST_ID, id_for_logs(visitor.headers).encode())]
-                await send_json(send, status, body, headers)
+                await send_json(send, status, answer, headers)
         except Fault as fault:
             await refuse(fault, scope, visitor.headers, send)
         except asyncio.CancelledError:
@@ -99,13 +99,16 @@ class Endpoint:
                     fields = modern.result_of((await self._handler(call)).fields, call, request_id)
                 except Fault as fault:
                     fields = modern.instead_of(fault, call)
-                return 200, jsonrpc.response(request_id, fields), ()
-            is_modern = False
-            if request.method == "initialize":
-                return await self._initialize(request, visitor, reply)
-            conversation = self._conversation(visitor) or await self._recover(visitor)
-            reply.survives_disconnect = conversation.established  # such a client cancels by a notification
-            return 200, jsonrpc.response(request_id, await conversation.serve(request, visitor, reply)), ()
+            else:
+                is_modern = False
+                if request.method == "initialize":
+                    return await self._initialize(request, visitor, reply)
+                conversation = self._conversation(visitor) or await self._recover(visitor)
+                reply.survives_disconnect = conversation.established  # such a client cancels by a notification
+                fields = await conversation.serve(request, visitor, reply)
+            if request.method in names.LISTS:
+                return 200, jsonrpc.response_parts(request_id, fields, names.LISTS[request.method].field), ()
+            return 200, jsonrpc.response(request_id, fields), ()
         except BadEnvelope as bad:
             return bad.status, jsonrpc.error_response(bad.request_id, bad), ()
         except Exception as error:

@@ -5,7 +5,7 @@ from collections import deque
 from time import monotonic
 
 from gateway.doors.requests import Visitor
-from gateway.doors.responses import Receive, Send
+from gateway.doors.responses import Receive, Send, when_client_leaves
 from gateway.protocol.faults import Fault
 from gateway.protocol.jsonrpc import one_line
 from gateway.runtime import sweep
@@ -18,14 +18,13 @@ _EVENTS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cach
 
 
 class HttpReply:
-    """Once the request is slow, its alarm watches for a disconnect, which costs a task, and for a revoked key."""
+    """Once the request is slow, its alarm watches for a disconnect, and for a revoked key."""
 
     def __init__(self, visitor: Visitor, receive: Receive, send: Send) -> None:
         self._visitor = visitor
         self._receive = receive
         self._send = send
         self._queue: deque[bytes] | None = None
-        self._watcher: asyncio.Task[None] | None = None
         self._writer: asyncio.Task[None] | None = None
         self._backlog = self._largest = self._rings = 0
         self.cancelled = self.streaming = self.survives_disconnect = False
@@ -46,17 +45,15 @@ class HttpReply:
         self.due = monotonic() + _RING_EVERY
         self._rings += 1
         visitor = self._visitor
-        if self._watcher is None:
-            self._watcher = asyncio.create_task(self._watch())
+        if self._rings == 1:
+            when_client_leaves(self._receive, self._left)
         if visitor.lapsed is not None and (lapse := visitor.lapsed(visitor.credential, expiry=self.open_ended)):
             self.lapse = lapse
             self.cancel()
         elif self.streaming and not self._queue and not self._rings % _KEEP_ALIVE_EVERY:
             self.push(b"")
 
-    async def _watch(self) -> None:
-        while (await self._receive())["type"] != "http.disconnect":
-            pass
+    def _left(self) -> None:
         if not self.survives_disconnect:
             self.cancel()
 
@@ -111,7 +108,7 @@ class HttpReply:
     def close(self) -> None:
         self._task = None
         sweep.clear(self)
-        if self._watcher is not None:
-            self._watcher.cancel()
+        if self._rings:
+            when_client_leaves(self._receive, None)
         if self._writer is not None:
             self._writer.cancel()

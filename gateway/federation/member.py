@@ -16,6 +16,8 @@ from gateway.protocol.faults import Fault, Outage
 from gateway.protocol.names import LISTS, Kind
 from gateway.runtime.chores import Chores
 
+_WAVE = 32
+
 
 class Lister:
     """Asks one app for one kind of list."""
@@ -77,8 +79,12 @@ class Member:
 async def ask_all(fleet: Sequence[Member], call: Call) -> list[Answer | Outage]:
     """Asks every member at once. Each link keeps its own deadline."""
     start, method = asyncio.get_running_loop().create_task, call.method
-    tasks = [start(member.listers[method].ask(call)) for member in fleet]
+    tasks: list[asyncio.Task[Answer | Outage]] = []
     try:
+        for at in range(0, len(fleet), _WAVE):
+            if at:  # no answer is waited for, but those that are here are read while they are still in the CPU's cache
+                await asyncio.sleep(0)
+            tasks += [start(member.listers[method].ask(call)) for member in fleet[at : at + _WAVE]]
         return [await task for task in tasks]
     except BaseException:
         for task in tasks:

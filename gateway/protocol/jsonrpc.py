@@ -12,6 +12,7 @@ from gateway.protocol.faults import Code, Fault
 
 T = TypeVar("T")
 Id = int | str
+Parts = list[bytes | memoryview]
 
 MAX_DEPTH = 256
 MAX_BATCH = 100
@@ -177,6 +178,12 @@ def notification(method: str, params: object) -> bytes:
 
 def response(request_id: Id, result: object) -> bytes:
     return encode(_Response(request_id, result))
+
+
+def response_parts(request_id: Id, result: Fields, large: str) -> Parts:
+    """The response in pieces, of which the member named `large` is not copied."""
+    rest = response(request_id, {name: value for name, value in result.items() if name != large} | {large: 0})
+    return [rest[:-3], memoryview(result[large]), b"}}"]
 
 
 def error_response(request_id: Id | None, fault: Fault) -> bytes:

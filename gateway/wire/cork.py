@@ -25,7 +25,7 @@ class Cork:
     def __init__(self, transport: Any) -> None:
         self._transport = transport
         self._call_soon = asyncio.get_running_loop().call_soon
-        self._parts: list[bytes] = []
+        self._parts: list[bytes | memoryview] = []
         self.is_closing = transport.is_closing
         self.get_write_buffer_size = transport.get_write_buffer_size
         self.abort = transport.abort
@@ -33,13 +33,13 @@ class Cork:
     def write(self, data: bytes) -> None:
         self.writelines((data,))
 
-    def writelines(self, parts: Sequence[bytes]) -> None:
+    def writelines(self, parts: Sequence[bytes | memoryview]) -> None:
         if not self._parts:
             if not _corked:
                 self._call_soon(_flush_all)
             _corked.append(self)
         self._parts += parts
-        if len(parts[-1]) > _LARGE or len(self._parts) > 64:
+        if len(parts) > 2 or len(parts[-1]) > _LARGE or len(self._parts) > 64:
             self.flush()
 
     def flush(self) -> None:

@@ -32,7 +32,7 @@ def commands(rig):
         "tools": ["tools", *config],
         "call": ["call", door.tool_names(door.apps[0])[0], '{"query": "open"}', *config],
         "status": ["status", *config],
-        "manifest": ["manifest", *config],
+        "gate --save": ["gate", "--save", rig.path("baseline.json"), *config],
         "check": ["check", door.config],
         "keys list": ["keys", "list", *config],
         "audit": ["audit", *config],

@@ -46,7 +46,7 @@ class Row:
             _amount(self.figure, self.unit),
             f"{self.versus}: {_amount(self.baseline, self.unit)}" if self.baseline else "",
             f"{_number(self.ratio)}x" if self.baseline else "",
-            "".join(f"{words} {bound:.3g}{scale}" for words, bound in bounds.items() if bound is not None),
+            "".join(f"{words} {_number(bound)}{scale}" for words, bound in bounds.items() if bound is not None),
             {True: "pass", False: "**FAIL**", None: ""}[self.passed],
         ]
 

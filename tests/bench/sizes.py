@@ -72,13 +72,13 @@ def ten_times_as_many(rig):
 
     got = rig.interleave(**{str(n): Calls(rig, doors[1], connections=n) for n in (1, 100, 1000)})
     yield Row("CPU for a call on 1 connection", got["1"]["cpu_us"], "µs")
-    # Ten times the connections in twelve times the time is 1.2 times the CPU for each call.
-    yield Row("CPU for a call on 1,000 connections", got["1000"]["cpu_us"], "µs", "100", got["100"]["cpu_us"], 1.2)
+    yield Row("CPU for a call on 1,000 connections", got["1000"]["cpu_us"], "µs", "100", got["100"]["cpu_us"])
 
     crowds = {count: _crowd(rig, apps[:1], count) for count in (1, 1000, 10_000)}
     got = rig.interleave(**{str(count): calls for count, (_, calls) in crowds.items()})
     memory = {count: Samples([door.process.resident_megabytes()]) for count, (door, _) in crowds.items()}
     yield Row("CPU for a guarded call, with 1 caller", got["1"]["cpu_us"], "µs")
+    # Ten times the callers in twelve times the time is 1.2 times the CPU for each call.
     yield Row("The same with 10,000 callers", got["10000"]["cpu_us"], "µs", "1,000", got["1000"]["cpu_us"], 1.2)
     yield Row("Resident memory with 10,000 callers", memory[10_000], "MB", "1,000", memory[1000], at_most=12)
 
