@@ -47,6 +47,7 @@ def when_client_leaves(receive: Receive, left: Callable[[], None] | None) -> Non
     cycle: RequestResponseCycle = receive.__self__  # type: ignore[attr-defined]
     cycle.message_event = cast(asyncio.Event, _News(cycle, left)) if left else _UNWATCHED
     if left is not None:
+        cycle.body = bytearray()
         cycle.flow.resume_reading()
         cycle.message_event.set()
 

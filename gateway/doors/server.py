@@ -61,11 +61,13 @@ class _Untimed:
 class _Connection(HttpToolsProtocol):
     """uvicorn would wait for ever, and buffer without limit, for a client that does not finish its request."""
 
-    _head_size = _received = 0
-    _data = b""
+    # Past 30 attributes an instance gets a dictionary of its own, which is 1.5 KB for each connection.
+    __slots__ = ("_call_later", "_data", "_head_size", "_received", "_watchdog", "cycle", "headers", "scope", "url")
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._head_size = self._received = 0
+        self._data = b""
         self.transport = cast(asyncio.Transport, _Socket(transport))
         self._call_later, self.loop = self.loop.call_later, cast(asyncio.AbstractEventLoop, _Untimed(self.loop))
         self._watchdog = self._call_later(_KEEP_ALIVE, self._check_progress, 0)
