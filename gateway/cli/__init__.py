@@ -1,5 +1,6 @@
 """The `fleetdoor` command."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -25,8 +26,11 @@ def root(version: Annotated[bool, typer.Option("--version", callback=_version, i
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # imports and requests make many objects, and few cycles
     try:
         app(prog_name="fleetdoor")
     except CommandError as error:
         complain(str(error))
         raise SystemExit(2) from None
+    finally:
+        gc.freeze()  # spares the interpreter a last search through all that was imported

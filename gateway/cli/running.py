@@ -31,7 +31,6 @@ def run(door: Coroutine[Any, Any, None]) -> None:
     logging.configure()
     listening.raise_descriptor_limit()
     gc.freeze()  # what is imported lives for ever, and need not be traversed
-    gc.set_threshold(20_000)
     uvloop.run(door)
 
 

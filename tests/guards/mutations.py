@@ -35,7 +35,7 @@ MUTATIONS = {
     ),
     "keep-revoked-streams": _row(
         "gateway/doors/replies.py",
-        "self._lapse = lapse\n            self.cancel()",
+        "self.lapse = lapse\n            self.cancel()",
         "pass",
         "guards/test_identity.py::test_revoking_a_key_ends_its_streams_and_calls[modern]",
     ),
