@@ -84,7 +84,7 @@ def test_the_door_skips_whatever_connect_printed(machine, client, options):
 
 @pytest.mark.parametrize(
     ("arguments", "error"),
-    [(["curser"], "did you mean 'cursor'?"), (["zed", "--stdio"], "fleetdoor.toml: cannot be read")],
+    [(["curser"], "did you mean 'cursor'?"), (["zed", "--stdio"], "there is no fleetdoor.toml")],
 )
 def test_connect_prints_no_snippet_that_cannot_work(machine, arguments, error):
     done = machine.run("connect", *arguments)
