@@ -22,6 +22,7 @@ from gateway.doors.network import Network
 from gateway.doors.server import HttpServer
 from gateway.runtime import log as logging
 from gateway.runtime.chores import Chores
+from gateway.runtime.heap import keep_trimming
 from gateway.store.state import secret_of
 
 _ON_A_SOCKET = Server(listen="unix:private")
@@ -31,7 +32,9 @@ def run(door: Coroutine[Any, Any, None]) -> None:
     logging.configure()
     listening.raise_descriptor_limit()
     gc.freeze()  # what is imported lives for ever, and need not be traversed
-    uvloop.run(door)
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        keep_trimming(runner.get_loop())
+        runner.run(door)
 
 
 class Stop:

@@ -17,6 +17,11 @@ class Audience:
         self._caller: Caller | None = None
         self._mixed = False
         self.calls: dict[Exchange, None] = {}
+        self.abandoned = self.forgotten = 0  # calls that were given up, and how many of those the app knows about
+
+    @property
+    def may_hear_of_abandoned(self) -> bool:
+        return self.abandoned > self.forgotten and not self._single_client
 
     def join(self, exchange: Exchange) -> None:
         self.calls[exchange] = None
@@ -29,5 +34,7 @@ class Audience:
             each for each in self.calls if not (to_ask and (each.settled or each.call.method not in ASKING_METHODS))
         ]
         if self._mixed or not calls or (len(calls) > 1 and not self._single_client):
+            return None
+        if to_ask and self.may_hear_of_abandoned:
             return None
         return calls[-1]

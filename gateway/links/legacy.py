@@ -99,10 +99,20 @@ class Legacy:
         session, logs = self.session, call.log_level is not None and "logging" in self._hop.capabilities
         if (logs or self._told) and session.may_attend:
             await session.attend()
+        if self._told and self.audience.may_hear_of_abandoned:
+            await self._catch_up()
         if logs and call.log_level and not session.verbose:
             with suppress(AppError):
                 await session.ask("logging/setLevel", {"level": "debug"})  # each call filters by its own level
             session.verbose = True
+
+    async def _catch_up(self) -> None:
+        """An app that stalled may yet ask for a call that was given up. Once it answers a ping, it has read of that."""
+        audience, abandoned = self.audience, self.audience.abandoned
+        await asyncio.sleep(0)  # the cancellation goes first
+        with suppress(Fault):
+            await self.session.ask("ping", {})
+        audience.forgotten = max(audience.forgotten, abandoned)
 
     async def _conclude(self, exchange: Exchange, message: Message | Outage) -> Outcome:
         while isinstance(message, Message) and message.method is not None:
@@ -122,6 +132,7 @@ class Legacy:
 
     def _leave(self, exchange: Exchange, then: Callable[[], object] = bool) -> None:
         if not exchange.settled and exchange.call.delivered:
+            self.audience.abandoned += exchange in self.audience.calls
             self.session.later(partial(self._cancel, exchange, then))
         exchange.close()
         self.audience.calls.pop(exchange, None)

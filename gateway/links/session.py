@@ -28,6 +28,7 @@ class Session:
         self._opening = asyncio.Lock()
         self._lines = b""
         self._attend_after = 0.0
+        self._half_open = False
         self.last_call = Call(names.DISCOVER, NOBODY)  # whose headers go on what we send of our own accord
         self.generation = 0
         self.is_open = False
@@ -42,11 +43,15 @@ class Session:
         async with self._opening:
             if self.is_open:
                 return
+            if self._half_open:  # the app may have had that `initialize`, and would refuse a second on the stream
+                self.expire(self.generation)
+                await self.channel.end_session(self.last_call, b"")
+            self._half_open = self.channel.shared
             self._lines, self.has_id, self.verbose, self._attend_after = b"", False, False, 0
             self.last_call = own = background(call)
             if self._hop.app.wire != "zap":  # ZAP apps need no handshake
                 await self._shake_hands(own)
-            self.is_open = True
+            self.is_open, self._half_open = True, False
 
     async def _shake_hands(self, call: Call) -> None:
         params = {"protocolVersion": names.LEGACY[0], "capabilities": self._capabilities, "clientInfo": names.DOOR_INFO}

@@ -232,3 +232,22 @@ def test_a_clients_progress_on_a_question_reaches_the_app_under_the_apps_own_tok
         )
     heard = nth(asker, "notifications/progress").message["params"]
     assert heard == {"progressToken": "mine", "progress": len(str(token))}
+
+
+def test_the_late_question_of_a_cancelled_call_does_not_reach_the_next_call(puppet, door_for, connect):
+    app = puppet("t", transport="stdio", era="legacy")
+    app.on |= {"tools/call": moves.hang, "ping": moves.hang}
+    agent = connect(door_for({"app": app.config | {"interactive": True}}, server={"drain_timeout": 0.1}))
+    given_up = agent.start_call("t")
+    stalled = nth(app, "tools/call")
+    agent.cancel(given_up)
+    nth(app, CANCELLED)
+    flight = agent.start_call("t")
+    eventually(lambda: app.received("ping") or app.received("tools/call")[1:])
+    say(stalled, {"id": "late"} | elicitation("For the cancelled call"))
+    eventually(lambda: flight.response or app.received("reply"))
+    assert [(reply.id, "error" in reply.message) for reply in app.received("reply")] == [("late", True)]
+    finish(nth(app, "ping"))
+    asks(nth(app, "tools/call", 2))
+    [question] = flight.reply()["result"]["inputRequests"].values()
+    assert question["params"]["message"] == "Well?"
