@@ -96,6 +96,10 @@ class Withheld(msgspec.Struct):
     name: str = ""
     reason: str = ""
 
+    @property
+    def is_malformed(self) -> bool:
+        return self.reason.startswith("malformed")
+
 
 class Report(msgspec.Struct):
     answered: dict[str, int] = msgspec.field(name=names.ANSWERED_KEY)

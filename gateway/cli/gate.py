@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec import to_builtins
+
 from gateway import CommandError
 from gateway.cli import baseline as baselines
 from gateway.cli.baseline import Baseline, Change
@@ -49,7 +51,7 @@ def _judge(client: DoorClient, expected: list[str], baseline: Baseline | None) -
     for absent in report.unavailable:
         verdict.fail(absent.app, f"{absent.reason}: {absent.error}")
     for withheld in report.withheld:
-        if withheld.reason.startswith("malformed"):
+        if withheld.is_malformed:
             verdict.fail(withheld.app, f"the tool {withheld.name!r} is {withheld.reason}")
     for app in expected:
         if app not in verdict.apps:
@@ -109,8 +111,6 @@ def run(
 
 
 def _document(verdict: Verdict) -> dict[str, object]:
-    from msgspec import to_builtins
-
     document: dict[str, object] = {
         "ok": verdict.status == 0,
         "answered": verdict.report.answered,
@@ -131,7 +131,7 @@ def _print(verdict: Verdict) -> None:
     ]
     table(("APP", "STATE", "TOOLS", ""), rows)
     for withheld in verdict.report.withheld:
-        if not withheld.reason.startswith("malformed"):
+        if not withheld.is_malformed:
             print(printable(f"note: {withheld.app}'s {withheld.name} is withheld ({withheld.reason})"))
     if verdict.baseline is not None and not verdict.baseline.whole:
         print(f"note: {_FILTERED}")
