@@ -5,6 +5,11 @@ import pytest
 from tests.door import Door, write_config
 
 
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
 def _doors(tmp_path_factory):
     with ExitStack() as stack:
 

@@ -14,6 +14,7 @@ import pytest
 from tests.door import eventually, write_config
 from tests.guards.people import ERAS, KEYS, Person, database, furnish, playing, rows, state_of, stored_bytes
 from tests.puppet import moves, text
+from tests.soak.starved import limited, needs_prlimit
 
 FULL_DISK = "CREATE TRIGGER full BEFORE INSERT ON audit BEGIN SELECT RAISE(ABORT, 'the disk is full'); END"
 
@@ -247,15 +248,13 @@ def test_with_audit_off_nothing_is_recorded_and_keys_still_work(door_for, puppet
     assert rows(door.directory) == []
 
 
-@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+@needs_prlimit
 def test_a_real_write_error_refuses_calls_until_it_ends(door_for, puppet):
     door = door_for({"app": puppet("echo").config}).wait_ready()
     door.call("echo")
     size = (door.directory / "state" / "fleetdoor.db-wal").stat().st_size
-    before = resource.prlimit(door.process.pid, resource.RLIMIT_FSIZE)
-    resource.prlimit(door.process.pid, resource.RLIMIT_FSIZE, (size, before[1]))
-    assert door.post("tools/call", {"name": "echo"}).status_code == 503
-    resource.prlimit(door.process.pid, resource.RLIMIT_FSIZE, before)
+    with limited(door, resource.RLIMIT_FSIZE, size):
+        assert door.post("tools/call", {"name": "echo"}).status_code == 503
     door.wait_ready().call("echo")
     assert total(door.directory, action="tools/call", outcome="ok") == 3
     assert verified(door.directory) == len(rows(door.directory))

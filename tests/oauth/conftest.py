@@ -8,11 +8,6 @@ from tests.oauth.servers import App, Issuer
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 def issuer():
     with Issuer() as issuer:
         yield issuer

@@ -2,11 +2,22 @@
 
 import resource
 import time
+from contextlib import contextmanager
 
 import psutil
 import pytest
 
 needs_prlimit = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to limit a running process")
+
+
+@contextmanager
+def limited(door, kind, limit):
+    before = resource.prlimit(door.process.pid, kind)
+    resource.prlimit(door.process.pid, kind, (limit, before[1]))
+    try:
+        yield
+    finally:
+        resource.prlimit(door.process.pid, kind, before)
 
 
 def assert_calm(door):

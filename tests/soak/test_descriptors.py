@@ -2,31 +2,21 @@
 
 import resource
 import socket
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import httpx
 import psutil
 import pytest
 
 from tests.door import UNAVAILABLE, eventually, write_config
-from tests.soak.starved import assert_calm, needs_prlimit
+from tests.soak.starved import assert_calm, limited, needs_prlimit
 
 pytestmark = needs_prlimit
 
 
-@contextmanager
-def limited(door, limit):
-    before = resource.prlimit(door.process.pid, resource.RLIMIT_NOFILE)
-    resource.prlimit(door.process.pid, resource.RLIMIT_NOFILE, (limit, before[1]))
-    try:
-        yield
-    finally:
-        resource.prlimit(door.process.pid, resource.RLIMIT_NOFILE, before)
-
-
 def exhausted(door):
     """It keeps what is open, and can open nothing."""
-    return limited(door, 3)
+    return limited(door, resource.RLIMIT_NOFILE, 3)
 
 
 def whole(door):
@@ -38,7 +28,7 @@ def test_a_crowd_of_connections_is_turned_away_while_earlier_clients_are_served(
     door.call("echo")
     url, process = httpx.URL(door.url), psutil.Process(door.process.pid)
     limit = process.num_fds() + 20
-    with limited(door, limit):
+    with limited(door, resource.RLIMIT_NOFILE, limit):
         with ExitStack() as stack:
             crowd = [stack.enter_context(socket.create_connection((url.host, url.port), 20)) for _ in range(100)]
             assert crowd[-1].recv(1) == b""
@@ -85,7 +75,7 @@ def test_a_start_that_fails_at_any_step_leaks_no_descriptor(door_for, puppet):
     process = psutil.Process(door.process.pid)
     before = process.num_fds()
     for spare, name in enumerate(lazy):
-        with limited(door, process.num_fds() + spare):
+        with limited(door, resource.RLIMIT_NOFILE, process.num_fds() + spare):
             assert door.http.post(**door.request("tools/list") | {"url": f"{door.url}/{name}"}).status_code == 200
     eventually(lambda: whole(door), timeout=40)
     write_config(door.directory, {"first": first.config})

@@ -10,7 +10,7 @@ import pytest
 
 from tests.door import UNAVAILABLE, eventually, fleetdoor, write_config
 from tests.puppet import moves
-from tests.soak.starved import assert_calm, needs_prlimit
+from tests.soak.starved import assert_calm, limited, needs_prlimit
 
 
 class Tmpfs:
@@ -30,15 +30,9 @@ class SizeLimit:
     def __init__(self, path):
         self.path = path
 
-    @contextmanager
     def full(self, door, *, log_too=False):
         size = 0 if log_too else (self.path / "state" / "fleetdoor.db-wal").stat().st_size
-        before = resource.prlimit(door.process.pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(door.process.pid, resource.RLIMIT_FSIZE, (size, before[1]))
-        try:
-            yield
-        finally:
-            resource.prlimit(door.process.pid, resource.RLIMIT_FSIZE, before)
+        return limited(door, resource.RLIMIT_FSIZE, size)
 
 
 @pytest.fixture

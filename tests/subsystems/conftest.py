@@ -6,11 +6,6 @@ from tests.subsystems.running import CLAIMS, POLICIES, running, short_directory
 
 
 @pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
 def directory():
     with short_directory() as path:
         yield path
