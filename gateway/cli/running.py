@@ -22,7 +22,7 @@ from gateway.doors.network import Network
 from gateway.doors.server import HttpServer
 from gateway.runtime import log as logging
 from gateway.runtime.chores import Chores
-from gateway.runtime.heap import keep_trimming
+from gateway.runtime.heap import keep_small
 from gateway.store.state import secret_of
 
 _ON_A_SOCKET = Server(listen="unix:private")
@@ -33,7 +33,7 @@ def run(door: Coroutine[Any, Any, None]) -> None:
     listening.raise_descriptor_limit()
     gc.freeze()  # what is imported lives for ever, and need not be traversed
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-        keep_trimming(runner.get_loop())
+        keep_small(runner.get_loop())
         runner.run(door)
 
 
