@@ -7,6 +7,7 @@ from typing import Any
 import platformdirs
 from msgspec.structs import asdict, replace
 
+from gateway import __version__
 from gateway.config import documents, rules
 from gateway.config.clients import known, source
 from gateway.config.clients.merge import merged
@@ -122,11 +123,18 @@ def _placed_view(view: View, directory: Path) -> View:
     return replace(view, embedding_model=_placed(view.embedding_model, directory)) if is_folder else view
 
 
+def _introduction(app: App) -> dict[str, str]:
+    """GitHub's API, and many firewalls, refuse a request with no User-Agent."""
+    has_one = "user-agent" in map(str.lower, (*app.headers, *app.forward_headers))
+    return {"User-Agent": f"fleetdoor/{__version__}"} if (app.url or app.openapi) and not has_one else {}
+
+
 def _completed(app: App, server: Server, directory: Path) -> App:
     return replace(
         app,
         cwd=_placed(app.cwd, directory),
         openapi=app.openapi if "://" in app.openapi or not app.openapi else _placed(app.openapi, directory),
+        headers=_introduction(app) | app.headers,
         identity=bool(app.run or app.socket) if app.identity is None else app.identity,
         **{key: getattr(app, key) or getattr(server, key) for key in _TIMES},
     )

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NoReturn
+from urllib.parse import urlsplit
 
 from gateway.links.channel import Exchange, Hear
 from gateway.protocol import jsonrpc
@@ -10,8 +12,11 @@ from gateway.protocol.calls import Call
 from gateway.protocol.faults import Outage, Reason
 from gateway.protocol.headers import line
 from gateway.protocol.jsonrpc import MAX_MESSAGE, UNREADABLE, Message
+from gateway.wire.dialling import to_origin
+from gateway.wire.http1 import Http1
+from gateway.wire.pool import Connection, Pool
 from gateway.wire.sse import Events
-from gateway.wire.transport import BadFraming, Flight, NotSent, Transport
+from gateway.wire.transport import BadFraming, NotSent
 
 _POSTING = b"Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n"
 _STREAMING = b"Accept: text/event-stream\r\n"
@@ -36,6 +41,13 @@ def outage_of(error: Exception) -> Outage:
     return Outage(Reason.UNREACHABLE, "closed the connection before it answered", delivered=True)
 
 
+def pool_to(url: str) -> tuple[Pool, str]:
+    """A pool to the URL's origin, and that origin's Host."""
+    parts = urlsplit(url)
+    host = parts.netloc.encode("idna").decode()
+    return Pool(partial(to_origin, urlsplit(f"{parts.scheme}://{host}")), Http1), host
+
+
 def fixed_lines(host: str, configured: Mapping[str, str]) -> bytes:
     """The headers that go on every request to an app. A configured Host wins."""
     fixed = {"host": ("Host", host)} | {name.lower(): (name, value) for name, value in configured.items()}
@@ -44,7 +56,7 @@ def fixed_lines(host: str, configured: Mapping[str, str]) -> bytes:
 
 class HttpExchange(Exchange):
     _channel: "HttpChannel"
-    _flight: Flight | None = None
+    _connection: Connection | None = None
     _events: Events | None = None
     _body: bytes | bytearray = b""
 
@@ -52,15 +64,15 @@ class HttpExchange(Exchange):
         channel = self._channel
         headers = (channel.posting if body else channel.streaming) + headers
         try:
-            self._flight = await channel.transport.request(verb, target or channel.target, headers, body, self)
+            self._connection = await channel.pool.request(verb, target or channel.target, headers, body, self)
         except NotSent as error:
             self.on_failure(error)
         else:
             self.call.delivered = True
 
     def close(self) -> None:
-        if self._flight is not None:
-            self._flight.leave(self, satisfied=self.settled)
+        if self._connection is not None:
+            self._connection.leave(self, satisfied=self.settled)
 
     def on_head(self, status: int, headers: dict[bytes, bytes]) -> None:
         self.status = status
@@ -103,7 +115,7 @@ class HttpExchange(Exchange):
             self.settle(Outage(Reason.GARBAGE, "answered another request than the one it was sent", delivered=True))
 
     def on_end(self) -> None:
-        self._flight = None
+        self._connection = None
         if self.settled:
             return
         body, self._body = self._body, b""
@@ -126,7 +138,7 @@ class HttpExchange(Exchange):
             self.settle(Outage(Reason.GARBAGE, problem, delivered=True, app_status=self.status))
 
     def on_failure(self, error: Exception) -> None:
-        self._flight, self._body = None, b""
+        self._connection, self._body = None, b""
         self.settle(outage_of(error))
 
 
@@ -164,9 +176,9 @@ def _deaf(exchange: Exchange | None, message: Message) -> None:
 class HttpChannel:
     shared = False
 
-    def __init__(self, transport: Transport, target: bytes, headers: bytes) -> None:
+    def __init__(self, pool: Pool, target: bytes, headers: bytes) -> None:
         self.loop = asyncio.get_running_loop()
-        self.transport = transport
+        self.pool = pool
         self.target = target
         self.posting = headers + _POSTING
         self.streaming = headers + _STREAMING

@@ -14,7 +14,7 @@ from gateway.config.schema import App
 from gateway.links.channel import Channel
 from gateway.links.era import is_modern
 from gateway.links.hop import Hop
-from gateway.links.http import HttpChannel, fixed_lines
+from gateway.links.http import HttpChannel, fixed_lines, pool_to
 from gateway.links.launching import awake, keeper_of, launch_of
 from gateway.links.legacy import Legacy, told
 from gateway.links.modern import Modern
@@ -24,21 +24,10 @@ from gateway.protocol.calls import NOBODY, Call, Caller, Handler, Outcome
 from gateway.protocol.faults import Code, Fault, Outage, Reason
 from gateway.runtime.recent import Recent
 from gateway.supervisor.children import Child, StartFailed
+from gateway.wire.dialling import to_socket
 from gateway.wire.http1 import Http1
 from gateway.wire.pool import Pool
-from gateway.wire.transport import Transport
 from gateway.wire.zap import Zap
-
-
-def transport_to(url: str) -> tuple[Transport, str]:
-    """A transport to the URL's origin, and that origin's Host."""
-    parts = urlsplit(url)
-    host = parts.netloc.encode("idna").decode()
-    if parts.scheme == "http":
-        return Pool((parts.hostname or "", parts.port or 80), Http1), host
-    from gateway.wire.https import Https  # httpx is slow to import
-
-    return Https(f"https://{host}"), host
 
 
 def _spelled(hop: Hop) -> bytes:
@@ -52,12 +41,12 @@ class HttpPeer:
         app = hop.app
         self._socket = app.socket or (hop.door.nursery.socket_path(_spelled(hop)) if app.run else "")
         if self._socket:
-            self.transport: Transport = Pool(self._socket, Zap if app.wire == "zap" else Http1)
+            self.pool = Pool(partial(to_socket, self._socket), Zap if app.wire == "zap" else Http1)
             host, target = "localhost:80", b"/sse" if app.type == "sse" else b"/mcp"  # the Python SDK wants a port
         else:
-            self.transport, host = transport_to(app.url)
+            self.pool, host = pool_to(app.url)
             target = request_target(*urlsplit(app.url)[2:4])
-        self._channel = HttpChannel(self.transport, target, fixed_lines(host, app.headers))
+        self._channel = HttpChannel(self.pool, target, fixed_lines(host, app.headers))
         self._modern = Modern(self._channel, hop).request
         parent = hop.door.parent  # a session has state, so workers share the one that their parent holds
         self._legacy: Handler = self._in_session if parent is None else partial(parent, hop.name)
@@ -166,4 +155,4 @@ class HttpPeer:
             self._sessions.popitem()[1].session.close()
 
     async def close(self) -> None:
-        await self.transport.close()
+        await self.pool.close()

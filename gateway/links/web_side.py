@@ -42,7 +42,7 @@ class Side:
         else:
             assert isinstance(peer, HttpPeer)
             host = urlsplit(app.url).netloc.encode("idna").decode() or "localhost:80"
-            self._site = Site(peer.transport, host, app.headers)
+            self._site = Site(peer.pool, host, app.headers)
             origin = place_of(app.url or "http://localhost")
             assert origin is not None
             # FastAPI serves its document at the root, and a mounted application at its mount.

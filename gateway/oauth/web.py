@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from functools import cached_property
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, NamedTuple, TypeVar
 
 import httpx
@@ -10,7 +11,7 @@ import msgspec
 
 from gateway.config.urls import origin
 from gateway.protocol.faults import Outage, Reason
-from gateway.wire.https import new_client
+from gateway.wire.dialling import trust
 
 T = TypeVar("T")
 
@@ -30,15 +31,21 @@ class Reply(NamedTuple):
             return None
 
 
+def _new_client(*, proxied: bool) -> httpx.AsyncClient:
+    """It keeps no cookies and no connections: either could give one caller what was meant for another."""
+    cookies, limits = CookieJar(DefaultCookiePolicy(allowed_domains=[])), httpx.Limits(max_keepalive_connections=0)
+    return httpx.AsyncClient(verify=trust(), timeout=None, cookies=cookies, limits=limits, trust_env=proxied)
+
+
 class Web:
     @cached_property
     def _client(self) -> httpx.AsyncClient:
-        return new_client()
+        return _new_client(proxied=True)
 
     @cached_property
     def _plain_client(self) -> httpx.AsyncClient:
         """For http, which is loopback. HTTP_PROXY would carry its secrets off the machine in the clear."""
-        return httpx.AsyncClient(trust_env=False, timeout=None, cookies=self._client.cookies.jar)
+        return _new_client(proxied=False)
 
     async def ask(self, verb: str, url: str, headers: dict[str, str] | None = None, **content: Any) -> Reply:
         """A status that says "try later" is an outage, so any reply is the server's considered answer."""

@@ -2,7 +2,8 @@
 
 import asyncio
 
-from gateway.wire.transport import BadFraming, Flight, Transport, Upload
+from gateway.wire.pool import Connection, Pool
+from gateway.wire.transport import BadFraming, Upload
 
 _AHEAD = 256 << 10  # bytes that may wait for the reader before the peer has to wait too
 
@@ -13,7 +14,7 @@ class Download:
     status = 0
     headers: dict[bytes, bytes]
     ended = False  # whether the whole body has arrived, read or not
-    _flight: Flight | None = None
+    _connection: Connection | None = None
     _failure: Exception | None = None
     _waiter: asyncio.Future[None] | None = None
     _waiting = 0
@@ -21,11 +22,11 @@ class Download:
     def __init__(self) -> None:
         self._chunks: list[bytes] = []
 
-    async def send(self, to: Transport, verb: bytes, target: bytes, headers: bytes, body: bytes | Upload) -> None:
+    async def send(self, to: Pool, verb: bytes, target: bytes, headers: bytes, body: bytes | Upload) -> None:
         if isinstance(body, bytes):
-            self._flight = await to.request(verb, target, headers, body, self)
+            self._connection = await to.request(verb, target, headers, body, self)
         else:
-            self._flight = await to.stream(verb, target, headers, body, self)
+            self._connection = await to.stream(verb, target, headers, body, self)
 
     async def head(self) -> None:
         while not self.status:
@@ -52,8 +53,8 @@ class Download:
         return body
 
     def close(self) -> None:
-        if self._flight is not None:
-            self._flight.leave(self, satisfied=False)
+        if self._connection is not None:
+            self._connection.leave(self, satisfied=False)
         self.on_failure(ConnectionAbortedError())
 
     def on_head(self, status: int, headers: dict[bytes, bytes]) -> None:
@@ -66,22 +67,22 @@ class Download:
         if chunk:
             self._chunks.append(chunk)
             self._waiting += len(chunk)
-            if self._waiting > _AHEAD and self._flight is not None:
-                self._flight.pause()
+            if self._waiting > _AHEAD and self._connection is not None:
+                self._connection.pause()
             self._wake()
 
     def on_end(self) -> None:
         self._resume()
-        self.ended, self._flight = True, None
+        self.ended, self._connection = True, None
         self._wake()
 
     def on_failure(self, error: Exception) -> None:
-        self._failure, self._flight = self._failure or error, None
+        self._failure, self._connection = self._failure or error, None
         self._wake()
 
     def _resume(self) -> None:
-        if self._waiting > _AHEAD and self._flight is not None:
-            self._flight.resume()
+        if self._waiting > _AHEAD and self._connection is not None:
+            self._connection.resume()
         self._waiting = 0
 
     async def _news(self) -> None:

@@ -49,9 +49,10 @@ class Http1(Connection):
             if self._head_size > _MAX_HEAD:
                 raise BadFraming("sent headers without end")
 
-    def eof_received(self) -> None:
-        if self._in_body and self._headers.keys().isdisjoint((b"content-length", b"transfer-encoding")):
-            self.finish(reusable=False)  # such a body ends with the connection
+    @property
+    def ends_with_connection(self) -> bool:
+        framed = b"content-length" in self._headers or b"transfer-encoding" in self._headers
+        return self.receiver is not None and self._in_body and not framed
 
     def on_message_begin(self) -> None:
         if self.receiver is None:

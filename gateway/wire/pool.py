@@ -4,10 +4,10 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from time import monotonic
-from typing import cast
 
 from gateway.runtime.chores import Chores
-from gateway.wire.transport import BadFraming, Flight, NotSent, Receiver, Upload
+from gateway.wire.dialling import Dial, Line
+from gateway.wire.transport import BadFraming, NotSent, Receiver, Upload
 
 # A call that meets a connection just as the app closes it may have run, and cannot be sent again. So we close first:
 # gunicorn waits 2 s, uvicorn and Node 5 s.
@@ -23,7 +23,7 @@ class Connection(asyncio.Protocol, ABC):
         self.pool = pool
         self.receiver: Receiver | None = None
         self.idle_since = 0.0
-        self._reusable = False
+        self._reusable = self._spoilt = False
         self._uploading: asyncio.Task[None] | None = None
         self._drained: asyncio.Event | None = None  # while the peer reads more slowly than we write
 
@@ -37,8 +37,16 @@ class Connection(asyncio.Protocol, ABC):
     def parse(self, data: bytes) -> None:
         """Raises `BadFraming`."""
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.Transport, transport)
+    @property
+    def ends_with_connection(self) -> bool:
+        """Whether that is how the response under way says that it is whole."""
+        return False
+
+    def begin(self, line: Line) -> None:
+        self.transport, self.write = line
+        if self._spoilt or self.transport.is_closing():
+            self.transport.abort()
+            raise NotSent("closed the connection at once, or spoke before it was asked")
         self.pool.open.add(self)
 
     def data_received(self, data: bytes) -> None:
@@ -47,7 +55,7 @@ class Connection(asyncio.Protocol, ABC):
                 raise BadFraming("sent bytes that nobody asked for")
             self.parse(data)
         except BadFraming as error:
-            self._drop(error)
+            self.drop(error)
             return
         if self._reusable:  # only now: bytes after the response's end would have spoilt it
             self._reusable = False
@@ -62,19 +70,29 @@ class Connection(asyncio.Protocol, ABC):
         if receiver is not None:
             receiver.on_end()
 
+    def eof_received(self) -> None:
+        if self.ends_with_connection:
+            self.finish(reusable=False)
+        self.drop(ConnectionResetError())
+
     def connection_lost(self, exc: Exception | None) -> None:
         self.pool.open.discard(self)
-        self._drop(exc or ConnectionResetError())
+        if exc is None:  # many servers close TLS without saying so first
+            self.eof_received()
+        else:
+            self.drop(exc)
 
     def leave(self, receiver: Receiver, *, satisfied: bool) -> None:
+        """The receiver wants no more. Unless it is satisfied, the connection closes at once."""
         if self.receiver is not receiver:
             return
         if satisfied:  # the end of an event stream often trails its last event
             asyncio.get_running_loop().call_later(_LINGER, lambda: self.leave(receiver, satisfied=False))
         else:
-            self._drop(ConnectionAbortedError())
+            self.drop(ConnectionAbortedError())
 
     def pause(self) -> None:
+        """Stops reading the response. Whoever pauses must resume, at the latest in `on_end`."""
         self.transport.pause_reading()
 
     def resume(self) -> None:
@@ -96,59 +114,57 @@ class Connection(asyncio.Protocol, ABC):
             async for part in parts:
                 if self.transport.is_closing():
                     return
-                self.transport.write(part)
+                self.write(part)
                 if self._drained is not None:
                     await self._drained.wait()
         except OSError as error:
-            self._drop(error)
+            self.drop(error)
         self._uploading = None
 
-    def _drop(self, error: Exception) -> None:
+    def drop(self, error: Exception) -> None:
         if self._uploading is not None:
             self._uploading.cancel()
         receiver, self.receiver = self.receiver, None
         self.pool.idle.pop(self, None)
-        self.transport.abort()
+        self._spoilt = True
+        if self in self.pool.open:  # it may still be being dialled
+            self.transport.abort()
         if receiver is not None:
             receiver.on_failure(error)
 
 
 class Pool:
-    def __init__(self, address: str | tuple[str, int], framing: type[Connection]) -> None:
-        self._address = address
+    def __init__(self, dial: Dial, framing: type[Connection]) -> None:
+        self._dial = dial
         self._framing = framing
         self._tidying = False
         self.idle: dict[Connection, None] = {}
         self.open: set[Connection] = set()
         self.uploads = Chores()
 
-    async def request(self, verb: bytes, target: bytes, headers: bytes, body: bytes, receiver: Receiver) -> Flight:
-        connection = self.idle.popitem()[0] if self.idle else await self._dial()
-        if connection.transport.is_closing():
-            raise NotSent("closed the connection at once")
+    async def request(self, verb: bytes, target: bytes, headers: bytes, body: bytes, receiver: Receiver) -> Connection:
+        """Sends a request and returns. `headers` is a block of lines. Raises `NotSent`."""
+        connection = self.idle.popitem()[0] if self.idle else None
+        if connection is None or connection.transport.is_closing():
+            connection = await self._connect()
         connection.receiver = receiver
-        connection.transport.write(connection.frame(verb, target, headers, body))
+        connection.write(connection.frame(verb, target, headers, body))
         return connection
 
-    async def stream(self, verb: bytes, target: bytes, headers: bytes, body: Upload, receiver: Receiver) -> Flight:
-        connection = await self._dial()  # an idle one could be closed by the app before the first part is written
-        if connection.transport.is_closing():
-            raise NotSent("closed the connection at once")
+    async def stream(self, verb: bytes, target: bytes, headers: bytes, body: Upload, receiver: Receiver) -> Connection:
+        """The same, and the body follows as fast as the peer reads it. ZAP must know its size."""
+        connection = await self._connect()  # an idle one could be closed by the app before the first part is written
         connection.receiver = receiver
         connection.upload(connection.frame_upload(verb, target, headers, body))
         return connection
 
-    async def _dial(self) -> Connection:
-        loop, address = asyncio.get_running_loop(), self._address
-        while True:
-            try:
-                if isinstance(address, str):
-                    return (await loop.create_unix_connection(lambda: self._framing(self), address))[1]
-                return (await loop.create_connection(lambda: self._framing(self), *address))[1]
-            except BlockingIOError:  # a Unix socket's backlog is full: the app is busy, not down
-                await asyncio.sleep(0.005)
-            except OSError as error:
-                raise NotSent.after(error) from None
+    async def _connect(self) -> Connection:
+        connection = self._framing(self)
+        try:
+            connection.begin(await self._dial(connection))
+        except OSError as error:
+            raise NotSent.after(error) from None
+        return connection
 
     def rest(self, connection: Connection) -> None:
         connection.idle_since = monotonic()
@@ -169,5 +185,5 @@ class Pool:
     async def close(self) -> None:
         self.idle.clear()
         for connection in list(self.open):
-            connection.transport.abort()
+            connection.drop(ConnectionAbortedError())
         await self.uploads.close()

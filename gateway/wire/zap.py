@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from gateway.protocol.headers import pairs
 from gateway.wire.pool import Connection, Pool
-from gateway.wire.transport import BadFraming, Upload, joined
+from gateway.wire.transport import BadFraming, Upload
 
 MAX_FRAME = 64 << 20
 REQUEST, RESPONSE, STREAM_HEAD, STREAM_DATA, STREAM_END = range(1, 6)
@@ -62,7 +62,15 @@ def _headers(block: bytes) -> dict[bytes, bytes]:
         texts.append(block[at + 4 : end])
         at = end
     headers = dict(zip(map(bytes.lower, texts[::2]), texts[1::2], strict=True))
-    return headers if len(headers) * 2 == len(texts) else joined(zip(texts[::2], texts[1::2], strict=True))
+    return headers if len(headers) * 2 == len(texts) else _joined(zip(texts[::2], texts[1::2], strict=True))
+
+
+def _joined(headers: Iterable[tuple[bytes, bytes]]) -> dict[bytes, bytes]:
+    """The values of a repeated header become one list."""
+    values: dict[bytes, dict[bytes, None]] = {}
+    for name, value in headers:
+        values.setdefault(name.lower(), {})[value] = None
+    return {name: b", ".join(repeats) for name, repeats in values.items()}
 
 
 def read_message(message: bytes) -> tuple[int, int, dict[bytes, bytes], bytes]:

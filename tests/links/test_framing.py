@@ -74,21 +74,37 @@ def test_the_reply_counts_though_its_stream_stays_open(fleet):
         b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 200 OK\r\n\r\n",
     ],
 )
-def test_a_body_may_end_with_its_connection(fleet, head):
+@pytest.mark.parametrize("way", ["unix", "tls"])
+def test_a_body_may_end_with_its_connection(fleet, way, head):
     door, apps = fleet
-    apps["unix"].on["tools/call"] = lambda r: r.connection.write(head + r.envelope(OK)) or moves.die(r)
-    assert [door.call("unix")["content"] for _ in range(2)] == [OK["content"]] * 2
+    apps[way].on["tools/call"] = lambda r: r.connection.write(head + r.envelope(OK)) or moves.die(r)
+    assert [door.call(way)["content"] for _ in range(2)] == [OK["content"]] * 2
 
 
-def test_a_second_response_to_one_request_never_answers_the_next(fleet):
+@pytest.mark.parametrize("way", ["unix", "tls"])
+def test_a_second_response_to_one_request_never_answers_the_next(fleet, way):
     door, apps = fleet
 
     def twice(request):
         body = request.envelope(text(request.params["arguments"]["word"]))
         request.connection.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body) * 2)
 
-    apps["unix"].on["tools/call"] = twice
-    assert [door.call("unix", {"word": word})["content"][0]["text"] for word in "abc"] == ["a", "b", "c"]
+    apps[way].on["tools/call"] = twice
+    assert [door.call(way, {"word": word})["content"][0]["text"] for word in "abc"] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("transport", ["tcp", "tls"])
+def test_a_stray_404_after_a_response_does_not_run_the_next_call_twice(puppet, door_for, transport):
+    app = puppet("t", transport=transport, era="legacy")
+    door = door_for({"app": app.config}, env=app.trust)
+
+    def answer_and_stray(request):
+        body, stray = request.envelope(OK), b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
+        request.connection.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b%b" % (len(body), body, stray))
+
+    app.on["tools/call"] = answer_and_stray
+    assert [door.call("t", {"word": word})["content"] for word in "abc"] == [OK["content"]] * 3
+    assert [request.params["arguments"]["word"] for request in app.received("tools/call")] == ["a", "b", "c"]
 
 
 BAD_ZAP = {

@@ -7,6 +7,7 @@ import sys
 import platformdirs
 import pytest
 
+from gateway import __version__
 from gateway.config.clients.known import CLIENTS
 from gateway.config.load import load
 from gateway.config.schema import ConfigError
@@ -24,7 +25,8 @@ def test_every_clients_sample_gives_the_same_fleet(machine, client):
     local, remote = config.apps.values()
     assert (list(config.apps), config.disabled, config.problems) == (["local", "remote"], {"off"}, {})
     assert (local.command, local.args, local.env) == ("server", ["--flag"], {"TOKEN": SECRET, "LEVEL": "3"})
-    assert (remote.url, remote.headers) == ("http://127.0.0.1:1/mcp", {"Authorization": f"Bearer {SECRET}"})
+    headers = {"Authorization": f"Bearer {SECRET}", "User-Agent": f"fleetdoor/{__version__}"}
+    assert (remote.url, remote.headers) == ("http://127.0.0.1:1/mcp", headers)
     assert (config.files, config.state_dir) == ((file,), platformdirs.user_state_path("fleetdoor"))
 
 

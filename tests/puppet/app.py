@@ -34,6 +34,13 @@ def _authority():
     return trustme.CA()
 
 
+@cache
+def server_context():
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    _authority().issue_cert("127.0.0.1").configure_cert(context)
+    return context
+
+
 def _spawn(work, *arguments):
     def quietly():
         with suppress(OSError):  # the door may leave at any moment
@@ -169,9 +176,7 @@ class Puppet:
         if sock.family == socket.AF_INET:
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self.transport == "tls":
-            context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-            _authority().issue_cert("127.0.0.1").configure_cert(context)
-            sock = context.wrap_socket(sock, server_side=True)
+            sock = server_context().wrap_socket(sock, server_side=True)
         connection = (Zap if self.transport == "zap" else Http)(sock)
         self._connections.append(connection)
         with sock, connection.reader:

@@ -2,7 +2,10 @@
 
 import http.client
 import json
+import socket
 import threading
+from contextlib import closing
+from functools import partial
 
 import httpx
 import psutil
@@ -54,7 +57,7 @@ def test_only_what_describes_the_content_passes_either_way(door, app, way):
     assert got == {"etag": '"1"', "content-type": "text/html"} | inert
     (request,) = app.received("DELETE")
     assert (request.target, request.headers["x-user-id"]) == (f"/v1/{way}/a%20b?c=%2F", "local")
-    own = {"host", "content-length", "fleetdoor-via", "x-user-id", "x-user-roles"}
+    own = {"host", "content-length", "fleetdoor-via", "x-user-id", "x-user-roles", "user-agent"}
     assert request.headers.keys() - own == {"accept", "accept-encoding", "if-match", "x-tenant"}
 
 
@@ -87,6 +90,16 @@ def test_a_reader_that_stops_holds_the_app_back_and_one_that_leaves_frees_it(doo
         assert not freed.wait(0.5)
     assert freed.wait(20)
     assert len(written) < 64
+
+
+@pytest.mark.parametrize("way", ["tcp", "tls"])
+def test_a_body_is_whole_though_the_app_closes_while_its_reader_is_behind(door, app, way):
+    app.on["GET"] = lambda request: request.reply(200, body) or request.connection.socket.shutdown(socket.SHUT_WR)
+    for size in range(40_000, 42_400, 200):  # so that some end just after the door has paused
+        body = bytes(range(256)) * size
+        with closing(http.client.HTTPConnection(door.origin.removeprefix("http://"))) as client:
+            client.request("GET", f"/v1/{way}/file")
+            assert b"".join(iter(partial(client.getresponse().read, 100), b"")) == body
 
 
 def test_a_response_that_is_cut_short_is_not_passed_off_as_whole(door, app, way):

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.wire.dialling import Line
 from gateway.wire.http1 import Http1
 from gateway.wire.transport import BadFraming
 from gateway.wire.zap import Zap, header_block, read_message, request_frame
@@ -24,7 +25,7 @@ class Surroundings:
         self.open, self.idle = set(), {}
         self.head, self.body, self.end, self.aborted = None, b"", None, False
         connection = framing(self)
-        connection.connection_made(self)
+        connection.begin(Line(self, None))
         connection.receiver = self
         for chunk in chunks:
             if not self.aborted:
@@ -36,6 +37,9 @@ class Surroundings:
 
     def abort(self):
         self.aborted = True
+
+    def is_closing(self):
+        return self.aborted
 
     def get_write_buffer_size(self):
         return 0

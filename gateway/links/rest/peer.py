@@ -49,7 +49,7 @@ class RestPeer:
         self._hop = hop
         app = hop.app
         self.ready: Handler = self._request
-        self._sites: Recent[str, Site] = Recent(4, lambda site: hop.chores.start(site.transport.close()))
+        self._sites: Recent[str, Site] = Recent(4, lambda site: hop.chores.start(site.pool.close()))
         self._url = app.openapi if "://" in app.openapi else ""
         home, base = place_of(self._url), place_of(app.base_url)
         # Where reading the document is a request to the service itself, and so may carry its credentials.
@@ -138,4 +138,4 @@ class RestPeer:
 
     async def close(self) -> None:
         for site in self._sites.values():
-            await site.transport.close()
+            await site.pool.close()

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gateway.links.http import fixed_lines, outage_of
-from gateway.links.http_peer import transport_to
+from gateway.links.http import fixed_lines, outage_of, pool_to
 from gateway.protocol.faults import Outage
 from gateway.protocol.headers import pairs
 from gateway.wire.download import Download
-from gateway.wire.transport import NotSent, Transport, Upload
+from gateway.wire.pool import Pool
+from gateway.wire.transport import NotSent, Upload
 
 UNCOMPRESSED = b"Accept-Encoding: identity\r\n"
 
@@ -20,19 +20,19 @@ class Response(NamedTuple):
 
 
 class Site:
-    def __init__(self, transport: Transport, host: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, pool: Pool, host: str, headers: Mapping[str, str]) -> None:
         """`headers` go on every request."""
-        self.transport = transport
+        self.pool = pool
         self._lines = fixed_lines(host, headers)
         self.host = next(pairs(self._lines))[1].decode()
 
     @classmethod
     def at(cls, origin: str, headers: Mapping[str, str]) -> "Site":
-        return cls(*transport_to(origin), headers)
+        return cls(*pool_to(origin), headers)
 
     async def send(self, download: Download, verb: bytes, target: bytes, headers: bytes, body: bytes | Upload) -> None:
         try:
-            await download.send(self.transport, verb, target, self._lines + headers, body)
+            await download.send(self.pool, verb, target, self._lines + headers, body)
         except NotSent as error:
             raise outage_of(error) from None
 
