@@ -14,6 +14,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
+from gateway.guards.ledger import AHEAD
 from gateway.runtime.bus import EVERYONE, Bus
 from gateway.runtime.chores import Backoff, Chores
 from gateway.runtime.log import log
@@ -21,8 +22,6 @@ from gateway.runtime.recent import Recent
 from gateway.runtime.sweep import Deadline
 
 _PATIENCE = 1.0
-# A process draws this part of an allowance ahead, so that a busy caller does not cost a round trip for each request.
-_AHEAD = 2000
 _LARGEST = 16 << 20  # by default the server cuts off a subscriber for which 32 MB wait
 _ENVELOPE = 1024
 _FAILURES = (RedisError, OSError, TimeoutError)
@@ -152,7 +151,7 @@ class RedisLink:
 
     async def _take_all(self, takes: _Takes) -> None:
         keys = [f"{self._prefix}rate:{caller}" for caller, _ in takes]
-        asked = [(60e6 / rpm, len(waiting) + rpm // _AHEAD) for (_, rpm), waiting in takes.items()]
+        asked = [(60e6 / rpm, len(waiting) + rpm // AHEAD) for (_, rpm), waiting in takes.items()]
         verdicts = await self._spend(keys, [value for pair in asked for value in pair])
         for (key, waiting), granted, wait in zip(takes.items(), verdicts[::2], verdicts[1::2], strict=True):
             while granted > len(waiting) and self._takes.get(key):  # these came meanwhile, and are next

@@ -12,6 +12,8 @@ from gateway.runtime.recent import Recent
 
 CROWDED = -1.0
 MAX_CALLERS = 1 << 17
+# A process draws this part of a shared allowance ahead, so that a busy caller costs no lock or round trip each time.
+AHEAD = 2000
 _WINDOW = 32  # the slots that one caller may have
 
 
@@ -22,7 +24,7 @@ class Ledger(Protocol):
     def leave(self, caller: str, listens: bool) -> None: ...
 
 
-def spend(whole_at: float, rpm: int) -> tuple[float, float]:
+def spend(whole_at: float, rpm: float) -> tuple[float, float]:
     """Takes the time at which an allowance is whole again. Gives the new one, and the wait if there is none left."""
     if not rpm:
         return whole_at, 0
@@ -76,9 +78,21 @@ class SharedLedger:
         self._times = memoryview(self._memory).cast("d")
         self._own = own
         self._places: Recent[str, tuple[int, int]] = Recent(MAX_CALLERS)
+        self._in_hand: Recent[tuple[str, int], int] = Recent(MAX_CALLERS)
         self._held: tuple[dict[str, _Held], dict[str, _Held]] = ({}, {})
 
     def enter(self, caller: str, listens: bool, most: float, rpm: int) -> float:
+        if not rpm:
+            return self._enter(caller, listens, most, 0)
+        in_hand, drawn = self._in_hand.get((caller, rpm), 0), rpm // AHEAD or 1
+        if not (wait := self._enter(caller, listens, most, 0 if in_hand else rpm / drawn)):
+            if in_hand:
+                self._in_hand[caller, rpm] = in_hand - 1
+            elif drawn > 1:
+                self._in_hand.put((caller, rpm), drawn - 1)
+        return wait
+
+    def _enter(self, caller: str, listens: bool, most: float, rpm: float) -> float:
         held = self._held[listens].get(caller)
         if held is not None and not rpm:
             # Far from the bound no lock is needed: each process counts before it looks, and so misses one at most.

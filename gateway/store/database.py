@@ -44,18 +44,31 @@ class _Busy(StoreError):
     pass
 
 
+class _Errors:
+    """Turns what SQLite raises within the block into a `StoreError`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, (sqlite3.Error, OSError)):
+            busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+            raise (_Busy if busy else StoreError)(f"{self._path}: {error}") from None
+
+
 class Sqlite:
     """Brief work runs on the event loop itself: a commit takes less than a hand-over to a thread."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._errors = _Errors(path)
         self._waits = True
-        with self._errors():
+        with self._errors:
             path.touch(mode=0o600)
             self._connection = sqlite3.connect(path, PATIENCE, isolation_level=None, check_same_thread=False)
-            self._connection.text_factory = partial(
-                str, encoding="utf-8", errors="replace"
-            )  # a row that was tampered with
+            self._connection.text_factory = partial(str, errors="replace")  # for a row that was tampered with
             self._use_wal()
             # A commit then survives the death of the process. A power cut may take the last ones, and breaks nothing.
             self._connection.execute("PRAGMA synchronous = NORMAL")
@@ -71,20 +84,12 @@ class Sqlite:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or monotonic() > deadline:
                     raise
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
-            raise (_Busy if busy else StoreError)(f"{self._path}: {error}") from None
-
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
-        with self._errors():
+        with self._errors:
             return self._connection.execute(sql, parameters).fetchall()
 
     def insert(self, table: str, rows: Sequence[Row]) -> None:
-        with self._errors():
+        with self._errors:
             self._connection.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)
 
     def writing(self) -> AbstractContextManager[None]:
@@ -95,7 +100,7 @@ class Sqlite:
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
-        with self._errors(), self._connection as connection:
+        with self._errors, self._connection as connection:
             connection.execute(begin)
             yield
 
