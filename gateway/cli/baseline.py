@@ -1,8 +1,8 @@
 """A saved manifest, and what has changed since it was saved."""
 
 import json
-import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,9 +10,11 @@ import msgspec
 from msgspec import Struct
 
 from gateway import CommandError
-from gateway.cli.client import Absent
-from gateway.openapi.reading import array, steps
+from gateway.openapi.reading import array
+from gateway.protocol import pointers
 from gateway.protocol.jsonrpc import UNREADABLE, encode
+from gateway.protocol.reports import Absent
+from gateway.runtime.files import replace_file
 from gateway.views.catalog import Listed
 from gateway.views.manifest import FORMAT, manifest_of
 
@@ -79,17 +81,12 @@ def load(path: Path) -> Baseline:
 def save(path: Path, listed: Listed) -> None:
     """All or nothing: it may be the baseline of the next run."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.parent / f".{path.name}.{os.getpid()}"
-    try:
-        draft.write_bytes(msgspec.json.format(encode(manifest_of(listed, whole=True))) + b"\n")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    replace_file(path, msgspec.json.format(encode(manifest_of(listed, whole=True))) + b"\n", 0o666)
 
 
 def changes(baseline: Baseline, listed: Listed) -> Iterator[Change]:
     """The tools of an app that did not answer are not known to be gone."""
-    live, absent = listed.catalog.tools, {entry["app"] for entry in listed.unavailable}
+    live, absent = listed.catalog.tools, {absent.app for absent in listed.report.unavailable}
     saved = {tool.name: (app, tool) for app, entry in baseline.apps.items() for tool in entry.tools}
     for name, (app, old) in saved.items():
         if name in live:
@@ -151,11 +148,10 @@ def _parts(schemas: list[Any], root: Schema) -> list[Schema]:
 
 
 def _target(reference: object, root: Any) -> object:
-    if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
-        return None
-    for step in steps(reference) if reference != "#" else ():
-        root = root.get(step) if isinstance(root, dict) else None
-    return root
+    with suppress(LookupError):
+        if isinstance(reference, str) and reference.startswith("#"):
+            return pointers.follow(root, reference[1:])
+    return None
 
 
 def _required(parts: list[Schema]) -> set[str]:

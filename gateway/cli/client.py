@@ -13,7 +13,8 @@ from gateway import CommandError
 from gateway.cli.listening import ADMIN_SOCKET
 from gateway.config.load import locate
 from gateway.config.rules import check_url
-from gateway.protocol import jsonrpc, names
+from gateway.protocol import jsonrpc
+from gateway.views.catalog import Listed, read
 
 
 class CannotAsk(CommandError):
@@ -85,41 +86,8 @@ class DoorClient:
         return jsonrpc.encode(reply.result)
 
 
-class Absent(msgspec.Struct):
-    app: str
-    error: str = ""
-    reason: str = ""
-
-
-class Withheld(msgspec.Struct):
-    app: str
-    name: str = ""
-    reason: str = ""
-
-    @property
-    def is_malformed(self) -> bool:
-        return self.reason.startswith("malformed")
-
-
-class Report(msgspec.Struct):
-    answered: dict[str, int] = msgspec.field(name=names.ANSWERED_KEY)
-    unavailable: list[Absent] = msgspec.field(default_factory=list, name=names.UNAVAILABLE_KEY)
-    withheld: list[Withheld] = msgspec.field(default_factory=list, name=names.WITHHELD_KEY)
-    mode: str = msgspec.field(default="", name=names.MODE_KEY)  # of a view whose tools are the door's own
-
-
-class Tool(msgspec.Struct):
-    name: str
-    description: str = ""
-
-
-class ToolList(msgspec.Struct):
-    tools: list[Tool]
-    report: Report = msgspec.field(name="_meta")
-
-
-def read_list(client: DoorClient, result: bytes) -> ToolList:
+def read_list(client: DoorClient, result: bytes) -> Listed:
     try:
-        return msgspec.json.decode(result, type=ToolList)
-    except msgspec.DecodeError:
+        return read(jsonrpc.decode_fields(result))
+    except (KeyError, msgspec.DecodeError):
         raise CannotAsk(f"{client.place} is not a door: its list does not say which apps answered") from None

@@ -10,11 +10,11 @@ from msgspec import to_builtins
 from gateway import CommandError
 from gateway.cli import baseline as baselines
 from gateway.cli.baseline import Baseline, Change
-from gateway.cli.client import CannotAsk, DoorClient, Report, read_list
+from gateway.cli.client import CannotAsk, DoorClient, read_list
 from gateway.cli.terminal import complain, printable, table
 from gateway.protocol import names
-from gateway.protocol.jsonrpc import decode_fields
-from gateway.views.catalog import Listed, read
+from gateway.protocol.reports import Report
+from gateway.views.catalog import Listed
 
 _RETRY_EVERY = 0.25
 _FILTERED = "the baseline was saved by a caller who may not see every tool, so only those in it were compared"
@@ -43,11 +43,11 @@ class Verdict:
 
 def _judge(client: DoorClient, expected: list[str], baseline: Baseline | None) -> Verdict:
     try:
-        result = client.ask(names.TOOLS.method, {}, {names.GATE_KEY: True})
-        report = read_list(client, result).report
+        listed = read_list(client, client.ask(names.TOOLS.method, {}, {names.GATE_KEY: True}))
     except CannotAsk as error:
         return Verdict(Report({}), error=str(error))
-    verdict = Verdict(report, listed=(listed := read(decode_fields(result))), baseline=baseline)
+    report = listed.report
+    verdict = Verdict(report, listed=listed, baseline=baseline)
     for absent in report.unavailable:
         verdict.fail(absent.app, f"{absent.reason}: {absent.error}")
     for withheld in report.withheld:

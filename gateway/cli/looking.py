@@ -15,10 +15,11 @@ def tools(client: DoorClient, *, as_json: bool) -> int:
     if as_json:
         print_json(result)
         return 0
-    owners = [app for app, count in listed.report.answered.items() for _ in range(count)]  # both are in fleet order
-    owners = ([] if listed.report.mode else owners) + [""] * len(listed.tools)
-    summaries = [tool.description.strip().partition("\n")[0][:120] for tool in listed.tools]
-    rows = list(zip([tool.name for tool in listed.tools], owners, summaries, strict=False))
+    owned = {} if listed.report.mode else listed.catalog.tools
+    rows = []
+    for tool in peek(listed.fields["tools"], list[Fields], []):
+        name, description = (peek(tool.get(key), str, "") for key in ("name", "description"))
+        rows.append((name, owned[name].app if name in owned else "", description.strip().partition("\n")[0][:120]))
     table(("TOOL", "APP", "DESCRIPTION"), rows, cut=True)
     for absent in listed.report.unavailable:
         print(printable(f"unavailable: {absent.app} ({absent.reason}: {absent.error})"))

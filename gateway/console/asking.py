@@ -34,7 +34,7 @@ def call_by(visitor: Visitor, method: str, name: str = "") -> Call:
     return call
 
 
-async def _admit(call: Call) -> Outcome:
+async def admit(call: Call) -> Outcome:
     return Outcome({})
 
 
@@ -48,7 +48,7 @@ async def refuse_non_staff(request: Request, gateway: Gateway, visitor: Visitor)
 
 
 async def _anyone(request: Request, gateway: TheGateway, visitor: TheVisitor) -> None:
-    await gateway.guarded(_admit)(call_by(visitor, ROUTE, request.scope["path"]))
+    await gateway.guarded(admit)(call_by(visitor, ROUTE, request.scope["path"]))
 
 
 async def _staff_only(request: Request, gateway: TheGateway, visitor: TheVisitor) -> None:

@@ -11,10 +11,10 @@ from prometheus_client.exposition import choose_encoder
 from gateway import __version__
 from gateway.config.schema import Limits
 from gateway.console import records
-from gateway.console.asking import ANYONE, TheGateway, TheVisitor, json_response, refuse_non_staff
+from gateway.console.asking import ANYONE, TheGateway, TheVisitor, admit, json_response, refuse_non_staff
 from gateway.console.sight import Sight
 from gateway.guards.limit import Limiter
-from gateway.protocol.calls import Call, Outcome
+from gateway.protocol.calls import Call
 from gateway.protocol.events import Category, event
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.names import ROUTE
@@ -34,14 +34,10 @@ async def _sight(gateway: TheGateway, visitor: TheVisitor) -> Sight:
 TheSight = Annotated[Sight, Depends(_sight)]
 
 
-async def _admit(call: Call) -> Outcome:
-    return Outcome({})
-
-
 async def _own_allowance(gateway: TheGateway, visitor: TheVisitor) -> None:
     """An open console asks again and again, which must not use up its caller's calls."""
     watcher = replace(visitor.caller, id=f"{visitor.caller.id}\nwatching")
-    await Limiter(_WATCHING, gateway.place.ledger, None).guard(_admit)(Call(ROUTE, watcher))
+    await Limiter(_WATCHING, gateway.place.ledger, None).guard(admit)(Call(ROUTE, watcher))
 
 
 async def _staff_only(request: Request, gateway: TheGateway, visitor: TheVisitor, sight: TheSight) -> None:

@@ -11,7 +11,7 @@ from gateway.doors import modern
 from gateway.doors.batches import answer_batch
 from gateway.doors.legacy import Conversation
 from gateway.doors.replies import HttpReply
-from gateway.doors.requests import Request, Visitor, as_fault, split_meta
+from gateway.doors.requests import Request, Visitor, as_fault, split_meta, too_large
 from gateway.doors.responses import Headers, Receive, Scope, Send, arrived_body, send_json
 from gateway.doors.sessions import Sessions
 from gateway.doors.shared_sessions import SharedSessions
@@ -46,11 +46,9 @@ class Endpoint:
             if scope["method"] == "POST":
                 body = arrived_body(receive) or await _awaited_body(visitor, receive, limit)
                 if len(body) > limit:
-                    raise _too_large(limit)
-                if visitor.lapsed and (
-                    lapse := visitor.lapsed(visitor.credential, expiry=True)
-                ):  # a body may come late
-                    raise lapse
+                    raise too_large(limit)
+                if visitor.lapsed and (lapse := visitor.lapsed(visitor.credential, expiry=True)):
+                    raise lapse  # a body may come late
                 reply = HttpReply(visitor, receive, send)
                 status, answer, headers = await self._answer(body, visitor, reply)
             else:
@@ -160,7 +158,7 @@ class Endpoint:
 
 async def _awaited_body(visitor: Visitor, receive: Receive, limit: int) -> bytes:
     if int(visitor.headers.get(b"content-length", 0)) > limit:
-        raise _too_large(limit)
+        raise too_large(limit)
     event = await receive()
     parts = [event.get("body", b"")]
     size = len(parts[0])
@@ -176,7 +174,3 @@ async def _awaited_body(visitor: Visitor, receive: Receive, limit: int) -> bytes
 def _is_legacy(request: Request) -> bool:
     """Some clients put the newest revision that they know in the header of their `initialize`."""
     return request.method == "initialize" and "protocolVersion" in request.params
-
-
-def _too_large(limit: int) -> Fault:
-    return Fault(Code.TOO_LARGE, f"the request is larger than max_body_size, {limit} bytes")

@@ -96,6 +96,10 @@ def call_of(request: Request, visitor: Visitor) -> Call:
     return call
 
 
+def too_large(limit: int) -> Fault:
+    return Fault(Code.TOO_LARGE, f"the request is larger than max_body_size, {limit} bytes")
+
+
 def as_fault(error: Exception, visitor: Visitor) -> Fault:
     if isinstance(error, Fault):
         return error.caught()

@@ -1,11 +1,7 @@
 """The door on stdin and stdout, for one client that is a local admin."""
 
 import asyncio
-import os
-import threading
 from collections.abc import Callable
-from contextlib import suppress
-from queue import SimpleQueue
 
 from msgspec import Raw
 
@@ -13,8 +9,8 @@ from gateway.config.schema import Server
 from gateway.doors import modern
 from gateway.doors.batches import TaskReply, answer_batch
 from gateway.doors.legacy import Conversation
-from gateway.doors.replies import MAX_BACKLOG
-from gateway.doors.requests import Visitor, as_fault, split_meta
+from gateway.doors.pipes import Pipes
+from gateway.doors.requests import Visitor, as_fault, split_meta, too_large
 from gateway.protocol import jsonrpc, names
 from gateway.protocol.calls import NO_CAPABILITIES, Handler
 from gateway.protocol.faults import Code, Fault
@@ -25,58 +21,6 @@ from gateway.wire.lines import Lines
 MAX_IN_FLIGHT = 1000
 
 
-class _Pipes:
-    """Blocking reads and writes on threads: stdin and stdout may be files or a terminal, which no event loop takes."""
-
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._outgoing: SimpleQueue[bytes] = SimpleQueue()
-        self._queued = self._written = self._largest = 0
-        self._writer = threading.Thread(target=self._write_all, daemon=True)
-        self._writer.start()
-
-    @property
-    def backlog(self) -> int:
-        return self._queued - self._written
-
-    @property
-    def is_behind(self) -> bool:
-        return self.backlog - self._largest > MAX_BACKLOG
-
-    def read(self, feed: Callable[[bytes], None], ended: Callable[[], None]) -> None:
-        async def take(data: bytes) -> None:
-            feed(data)
-            while self.backlog > jsonrpc.MAX_MESSAGE:  # take no more work from a client that does not read
-                await asyncio.sleep(0.05)
-
-        def read_all() -> None:
-            with suppress(RuntimeError, asyncio.CancelledError):  # the loop has closed
-                with suppress(OSError):
-                    while data := os.read(0, 1 << 18):
-                        asyncio.run_coroutine_threadsafe(take(data), self._loop).result()
-                self._loop.call_soon_threadsafe(ended)
-
-        threading.Thread(target=read_all, daemon=True).start()
-
-    def write(self, message: bytes) -> None:
-        line = jsonrpc.one_line(message) + b"\n"
-        self._largest = max(self._largest if self.backlog else 0, len(line))
-        self._queued += len(line)
-        self._outgoing.put(line)
-
-    def _write_all(self) -> None:
-        while line := self._outgoing.get():
-            rest = memoryview(line)
-            with suppress(OSError):
-                while rest:
-                    rest = rest[os.write(1, rest) :]
-            self._written += len(line)
-
-    async def flush(self) -> None:
-        self._outgoing.put(b"")
-        await asyncio.to_thread(self._writer.join, 5)
-
-
 class StdioDoor:
     def __init__(self, handler: Handler, server: Server, visitor: Visitor, met: Callable[[Raw], None]) -> None:
         """`met` gets the client's capabilities, once, before its first request is served."""
@@ -85,7 +29,7 @@ class StdioDoor:
         self._visitor = visitor
         self._met: Callable[[Raw], None] | None = met
         self._conversation = Conversation(handler, server.question_timeout)
-        self._pipes = _Pipes()
+        self._pipes = Pipes()
         self._chores = Chores()
         self.requests = Chores()
 
@@ -101,7 +45,7 @@ class StdioDoor:
         self._pipes.read(lines.feed, end)
 
     def _too_long(self, start: bytes, end: bytes) -> None:
-        fault = Fault(Code.TOO_LARGE, f"the request is larger than max_body_size, {self._server.max_body_size} bytes")
+        fault = too_large(self._server.max_body_size)
         self._pipes.write(jsonrpc.error_response(jsonrpc.id_at_either_end(start, end), fault))
 
     def _take(self, line: bytes) -> None:

@@ -19,14 +19,13 @@ class Contested:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
         self._owners = memory.read()
-        self._at_start: dict[tuple[str, str], tuple[Route, ...]] = {}
+        self._at_start: dict[tuple[str, str], list[Route]] = {}
         for method, owners in self._owners.items():
             for name, app in owners.items():
-                route = Route(app, name, name, method == TOOLS.method)
-                self._at_start[method, app] = (*self._at_start.get((method, app), ()), route)
+                self._at_start.setdefault((method, app), []).append(Route(app, name, name, method == TOOLS.method))
 
     def held_by(self, app: str, kind: Kind) -> tuple[Route, ...]:
-        return self._at_start.get((kind.method, app), ())
+        return tuple(self._at_start.get((kind.method, app), ()))
 
     def learn(self, kind: Kind, parts: tuple[Part, ...], union: Union) -> None:
         before = self._owners.get(kind.method, {})

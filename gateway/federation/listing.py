@@ -1,16 +1,19 @@
 """One app's answer to one list."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from msgspec import Raw, Struct
+from msgspec import Raw
+from msgspec.structs import replace
 
 from gateway.protocol import items
 from gateway.protocol.calls import Fields, Route
 from gateway.protocol.faults import Outage, Reason
 from gateway.protocol.jsonrpc import UNREADABLE, decode_text, members, peek, raw
 from gateway.protocol.names import PROMPTS, TOOLS, UNAVAILABLE_KEY, WITHHELD_KEY, Kind
+from gateway.protocol.reports import MALFORMED, Absent, Withheld
 
-MALFORMED = "malformed: "
+Entry = TypeVar("Entry", Absent, Withheld)
+
 _MAX_NESTED = 10_000
 
 
@@ -57,18 +60,6 @@ def _item(app: str, prefix: str, kind: Kind, entry: Raw) -> Item:
     return Item(Route(app, name, own_name, True, items.mirrors_of(fields["inputSchema"]), needs_task, ui), entry)
 
 
-class _Absent(Struct):
-    app: str
-    error: str = ""
-    reason: str = ""
-
-
-class _Withheld(Struct):
-    app: str
-    name: str = ""
-    reason: str = ""
-
-
 class Answer:
     """A listing, with what the app said around it."""
 
@@ -80,11 +71,9 @@ class Answer:
         self.ttl = int(min(max(peek(fields.get("ttlMs"), float, 0), 0), 2**53 - 1))
         self.public = fields.get("cacheScope") == Raw(b'"public"')
         meta = members(fields.get("_meta"))  # the app may be a door too
-        self.unavailable = [
-            {"app": f"{app}/{inner.app}".rstrip("/"), "error": inner.error, "reason": inner.reason}
-            for inner in peek(meta.get(UNAVAILABLE_KEY), list[_Absent], [])[:_MAX_NESTED]
-        ]
-        self.withheld = [
-            {"app": f"{app}/{inner.app}".rstrip("/"), "name": inner.name, "reason": inner.reason}
-            for inner in peek(meta.get(WITHHELD_KEY), list[_Withheld], [])[:_MAX_NESTED]
-        ]
+        self.unavailable = _within(app, peek(meta.get(UNAVAILABLE_KEY), list[Absent], []))
+        self.withheld = _within(app, peek(meta.get(WITHHELD_KEY), list[Withheld], []))
+
+
+def _within(app: str, entries: list[Entry]) -> tuple[Entry, ...]:
+    return tuple(replace(entry, app=f"{app}/{entry.app}".rstrip("/")) for entry in entries[:_MAX_NESTED])

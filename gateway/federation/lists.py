@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 from msgspec import Raw
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from gateway.federation.contested import Contested, Memory
 from gateway.federation.listing import Answer
@@ -19,6 +19,7 @@ from gateway.protocol.calls import COMPLETE_TYPE, Call, Caller, Outcome, Scope
 from gateway.protocol.faults import Code, Fault, Outage
 from gateway.protocol.jsonrpc import raw
 from gateway.protocol.names import Kind
+from gateway.protocol.reports import Absent, Withheld
 from gateway.runtime.bus import Bus, Note
 from gateway.runtime.chores import Chores
 from gateway.runtime.log import log
@@ -52,7 +53,7 @@ class Lists:
         self._may_be_public = may_be_public
         self._tables: Recent[tuple[Caller, str, str], Table] = Recent(MAX_TABLES)
         self._unions: WeakValueDictionary[tuple[object, tuple[Part, ...]], Union] = WeakValueDictionary()
-        self._logged: Recent[tuple[str, ...], bool] = Recent(10_000)
+        self._logged: Recent[tuple[str, Withheld], bool] = Recent(10_000)
         self.chores = Chores()
 
     def table(self, call: Call, kind: Kind) -> Table:
@@ -101,7 +102,7 @@ class Lists:
     async def _ask_unseen(self, call: Call, kind: Kind) -> None:
         await self._ask(call, kind, shown=False)  # its result would otherwise live as long as the table
 
-    async def _ask(self, call: Call, kind: Kind, *, shown: bool) -> tuple[Union, list[Answer], list[dict[str, str]]]:
+    async def _ask(self, call: Call, kind: Kind, *, shown: bool) -> tuple[Union, list[Answer], list[Absent]]:
         fleet, edition = self._fleet(call.scope), call.scope.edition
         replies = await ask_all(fleet, call)
         table = self.table(call, kind)
@@ -127,7 +128,7 @@ class Lists:
                 kept = () if shown or before is None else before.owned.get(app, ())
                 parts.append(Part(app, reply.listing, kept))
         table.union = union = self._union(call.scope, tuple(parts), kind)
-        table.unavailable = tuple([entry["app"] for entry in unavailable])
+        table.unavailable = tuple([entry.app for entry in unavailable])
         # The caller's next request may reach another node, which must route as this one would.
         if self._peers is not None and (before is None or before.packed != union.packed):
             await self._peers.everyone(
@@ -146,7 +147,7 @@ class Lists:
             union = self._unions[scope.edition, parts] = Union(parts, scope)
             self._contested.learn(kind, parts, union)
             for entry in union.withheld:
-                if not self._logged.use(key := (kind.noun, *entry.values())):
+                if not self._logged.use(key := (kind.noun, entry)):
                     self._logged.put(key, True)
-                    log.warning(f"{kind.noun} withheld", **entry)
+                    log.warning(f"{kind.noun} withheld", **asdict(entry))
         return union

@@ -27,26 +27,24 @@ class TaskIds:
         """`fields`, with each place that can hold a task's id rewritten."""
         fields = dict(fields)
         if own_id := peek(fields.get("taskId"), str, ""):
-            fields["taskId"] = raw(
-                self._seal.close(
-                    (route.app, route.name, route.tool or route.own_name, own_id, route.node or self._node),
-                    _holder(call),
-                )
-            )
-        for outer, inner in (("task", None), ("_meta", RELATED_TASK_KEY)):
-            if nested := members(fields.get(outer)):
-                if inner is None:
-                    fields[outer] = raw(self.sealed(call, route, {k: v for k, v in nested.items() if k != "task"}))
-                elif inner in nested:
-                    fields[outer] = raw(nested | {inner: self.sealed(call, route, members(nested[inner]))})
+            made_by = route.app, route.name, route.tool or route.own_name
+            fields["taskId"] = raw(self._seal.close((*made_by, own_id, route.node or self._node), _holder(call)))
+        if task := members(fields.get("task")):
+            task.pop("task", None)
+            fields["task"] = raw(self.sealed(call, route, task))
         if questions := peek(fields.get("inputRequests"), dict[str, Fields], None):
             for question in questions.values():
                 if params := members(question.get("params")):
-                    question["params"] = raw(
-                        params | self.sealed(call, route, {k: v for k, v in params.items() if k == "_meta"})
-                    )
+                    question["params"] = raw(self._with_related_task(call, route, params))
             fields["inputRequests"] = raw(questions)
-        return fields
+        return self._with_related_task(call, route, fields)
+
+    def _with_related_task(self, call: Call, route: Route, fields: Fields) -> Fields:
+        meta = members(fields.get("_meta"))
+        if RELATED_TASK_KEY not in meta:
+            return fields
+        related = self.sealed(call, route, members(meta[RELATED_TASK_KEY]))
+        return fields | {"_meta": raw(meta | {RELATED_TASK_KEY: related})}
 
     def sealing(self, call: Call, route: Route, notify: Notify) -> Notify:
         return lambda method, params: notify(method, self.sealed(call, route, params))

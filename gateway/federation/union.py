@@ -10,6 +10,7 @@ from gateway.federation.listing import Listing
 from gateway.federation.templates import Template
 from gateway.protocol.calls import EVERYTHING, Route, Scope
 from gateway.protocol.jsonrpc import raw
+from gateway.protocol.reports import Withheld
 
 
 class Part(NamedTuple):
@@ -26,7 +27,7 @@ class Union:
         self.routes = {route.name: route for part in parts for route in part.kept}
         self.items: list[Raw] = []
         self.answered: dict[str, int] = {}
-        self.withheld: list[dict[str, str]] = []
+        self.withheld: list[Withheld] = []
         self.contested: dict[str, str] = {}  # names that several apps list, and who serves each
         self._forbidden: dict[str, str] = {}
         self.heard = {part.app for part in parts if part.listing is not None or part.presumed is None}
@@ -61,7 +62,7 @@ class Union:
         self.answered[app] = len(served)
 
     def _withhold(self, app: str, name: str, reason: str) -> None:
-        self.withheld.append({"app": app, "name": name, "reason": reason})
+        self.withheld.append(Withheld(app, name, reason))
 
     def hider_of(self, name: str) -> str | None:
         """The app that listed a name which the caller may not use. For the audit log alone."""

@@ -8,10 +8,8 @@ import fcntl
 import hashlib
 import os
 import shlex
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from pathlib import Path
 from time import monotonic
 
 from msgspec import Struct
@@ -22,6 +20,7 @@ from gateway.oauth.tokens import Client, Token
 from gateway.oauth.web import TIMEOUT
 from gateway.protocol.faults import Outage, Reason
 from gateway.protocol.seal import Seal
+from gateway.runtime.files import replace_file
 
 _VERSION = "1"
 _PATIENCE = TIMEOUT + 5  # whoever holds the lock makes one request
@@ -76,13 +75,7 @@ class Vault:
         self._login = login
         text = f"{_VERSION} {self._seal.close(login, (_VERSION, *self._bound_to))}\n"
         try:
-            with tempfile.TemporaryDirectory(dir=self.path.parent) as scratch:
-                draft = Path(scratch, "login")
-                with open(draft, "w", opener=_private) as file:
-                    file.write(text)
-                    file.flush()
-                    os.fsync(file.fileno())
-                draft.replace(self.path)
+            replace_file(self.path, text.encode())
         except OSError as error:
             raise _unusable(error) from None
         self._text = text

@@ -1,7 +1,6 @@
 """A document's operations as tools."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import parse_qsl
@@ -9,7 +8,7 @@ from urllib.parse import parse_qsl
 from msgspec import Raw
 
 from gateway.openapi.bodies import FORM, MULTIPART, Body, is_json
-from gateway.openapi.names import tidy, with_tail
+from gateway.openapi.names import tidy, tool_names
 from gateway.openapi.parameters import declared_parameters, key_of
 from gateway.openapi.paths import Template
 from gateway.openapi.reading import VERBS, Document, Json, Unfit, array, table, text
@@ -17,7 +16,7 @@ from gateway.openapi.requests import BODY, STYLES, Operation, Parameter
 from gateway.openapi.schemas import MAX_INPUT, Inputs
 from gateway.openapi.servers import Place, place_of, server_urls
 from gateway.openapi.trust import is_reserved, spelling
-from gateway.protocol.items import MAX_NAME
+from gateway.protocol.items import MAX_NAME, with_tail
 from gateway.protocol.jsonrpc import MAX_MESSAGE, raw
 
 MAX_OPERATIONS = 20_000
@@ -48,7 +47,8 @@ class Catalog:
         found, tools, size = list(self._find()), [], 0
         if len(found) > MAX_OPERATIONS:
             raise Unfit(f"it has more than {MAX_OPERATIONS} operations")
-        for name, each in zip(_names(found), found, strict=True):
+        ids = {f"{each.verb} {each.path}": text(table(each.operation).get("operationId")) for each in found}
+        for name, each in zip(tool_names(ids), found, strict=True):
             try:
                 tools.append(self._tool(name, each))
                 size += len(tools[-1])
@@ -193,25 +193,3 @@ def _description(found: _Found, operation: Json) -> str:
     parts = [text(operation.get(key) or found.item.get(key)).strip() for key in ("summary", "description")]
     words = "\n\n".join(dict.fromkeys(filter(None, parts))) or f"{found.verb.upper()} {found.path}"
     return f"Deprecated. {words}" if operation.get("deprecated") is True else words
-
-
-def _names(found: list[_Found]) -> list[str]:
-    """Namesakes all get a tail, so that a name never passes to another operation when the document is reordered."""
-    wanted = [
-        tidy(text(table(each.operation).get("operationId"))) or tidy(f"{each.verb} {each.path}") for each in found
-    ]
-    uses = Counter(wanted)
-    names = [
-        name if uses[name] == 1 and len(name) <= MAX_NAME else with_tail(name, f"{each.verb} {each.path}")
-        for name, each in zip(wanted, found, strict=True)
-    ]
-    return names if len(set(names)) == len(names) else _apart(names, found)
-
-
-def _apart(names: list[str], found: list[_Found]) -> list[str]:
-    """For an operationId that is spelt like another operation's name with its tail."""
-    uses = Counter(names)
-    return [
-        name if uses[name] == 1 else with_tail(name, f"{name} {each.verb} {each.path}")
-        for name, each in zip(names, found, strict=True)
-    ]

@@ -5,11 +5,11 @@ Fractions stay `Raw`, as they were written, so that no number changes on its way
 
 import re
 from typing import Any
-from urllib.parse import unquote
 
 import msgspec
 from msgspec import Raw
 
+from gateway.protocol import pointers
 from gateway.protocol.jsonrpc import UNREADABLE
 
 MAX_DOCUMENT = 16 << 20
@@ -40,13 +40,10 @@ class Document:
         self.paths: Json = {path: item for path, item in table(root.get("paths")).items() if path[:2] != "x-"}
 
     def at(self, reference: str) -> Any:
-        node: Any = self.root
         try:
-            for step in steps(reference):
-                node = node[int(step) if isinstance(node, list) and step.isdigit() else step]
-        except (LookupError, TypeError):
+            return pointers.follow(self.root, _fragment(reference))
+        except LookupError:
             raise Unfit(f"the reference {reference[:200]!r} leads nowhere") from None
-        return node
 
     def resolved(self, node: object, what: str) -> Json:
         """The object, or the one that it refers to, without its null members."""
@@ -62,9 +59,13 @@ class Document:
 
 
 def steps(reference: str) -> list[str]:
+    return pointers.steps(_fragment(reference))
+
+
+def _fragment(reference: str) -> str:
     if not reference.startswith("#/"):
         raise Unfit(f"the reference {reference[:200]!r} is not a path within the document, and no other is followed")
-    return [step.replace("~1", "/").replace("~0", "~") for step in unquote(reference[2:]).split("/")]
+    return reference[1:]
 
 
 def text(value: object) -> str:

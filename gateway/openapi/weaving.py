@@ -10,13 +10,15 @@ from typing import NamedTuple
 from msgspec import Raw
 
 from gateway import __version__
-from gateway.openapi.names import tidy, with_tail
+from gateway.openapi.names import tidy
 from gateway.openapi.parameters import declared_parameters
 from gateway.openapi.paths import Template, is_under
 from gateway.openapi.reading import MAX_DOCUMENT, VERBS, Document, Json, Unfit, array, steps, table, text
 from gateway.openapi.schemas import modernised, with_children
 from gateway.openapi.trust import ABOUT_CONTENT, spelling
+from gateway.protocol.items import with_tail
 from gateway.protocol.jsonrpc import raw
+from gateway.protocol.reports import Absent, Withheld
 
 _SCHEMAS = "#/components/schemas/"
 _WORDS = ("summary", "description")
@@ -39,7 +41,7 @@ class Strand:
         self.synopsis = text(table(document.root.get("info")).get("x-synopsis"))
         self.paths: dict[str, dict[str, Raw]] = {}
         self.schemas: dict[str, Raw] = {}
-        self.withheld: list[dict[str, str]] = []
+        self.withheld: list[Withheld] = []
         weaver, size = _Weaver(document, mount), 0
         for path, entry in document.paths.items():
             full = base + path
@@ -48,13 +50,13 @@ class Strand:
                     raise Unfit(f"it is not under {mount.prefix}")
                 item, template = document.resolved(entry or {}, "its entry"), Template(base, path)
             except Unfit as error:
-                self.withheld.append({"app": mount.app, "name": full, "reason": str(error)})
+                self.withheld.append(Withheld(mount.app, full, str(error)))
                 continue
             for verb in [verb for verb in item if verb in VERBS]:
                 try:
                     operation, schemas = weaver.operation(verb, full, template, item)
                 except Unfit as error:
-                    self.withheld.append({"app": mount.app, "name": f"{verb.upper()} {full}", "reason": str(error)})
+                    self.withheld.append(Withheld(mount.app, f"{verb.upper()} {full}", str(error)))
                     continue
                 self.paths.setdefault(full, {})[verb] = operation
                 self.schemas |= schemas
@@ -196,7 +198,7 @@ def _words(source: Json, keys: tuple[str, ...] = _WORDS) -> Json:
     return {key: words for key in keys if (words := text(source.get(key)))}
 
 
-def weave(strands: dict[str, Strand], synopses: dict[str, str], absent: list[dict[str, str]], *, keyed: bool) -> Json:
+def weave(strands: dict[str, Strand], synopses: dict[str, str], absent: list[Absent], *, keyed: bool) -> Json:
     """`synopses` are the config's. An `info.description` is never used: a whole deployment often shares one."""
     tags = [
         {"name": app} | ({"description": words} if (words := synopses[app] or strand.synopsis) else {})

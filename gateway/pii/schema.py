@@ -7,9 +7,10 @@ Loosening a subschema must never make the whole stricter, so the keywords that t
 import re
 from collections.abc import Collection
 from typing import Any
-from urllib.parse import unquote
 
 import msgspec
+
+from gateway.protocol.pointers import leads_somewhere
 
 _ONE = {"items", "additionalItems", "contains", "additionalProperties", "propertyNames"}
 _MANY = {"items", "prefixItems", "allOf", "anyOf", "oneOf"}
@@ -119,14 +120,5 @@ def _admit_token_keys(schema: dict[str, Any], loose: dict[str, Any]) -> None:
 
 def _was_dropped(reference: str, original: Any, loose: Any, anchors: list[object]) -> bool:
     if reference.startswith("#/"):
-        return _resolves(original, reference) and not _resolves(loose, reference)
+        return leads_somewhere(original, reference[1:]) and not leads_somewhere(loose, reference[1:])
     return reference.startswith("#") and reference != "#" and reference not in anchors and reference[1:] not in anchors
-
-
-def _resolves(root: Any, reference: str) -> bool:
-    for step in unquote(reference[2:]).split("/"):
-        try:
-            root = root[int(step) if isinstance(root, list) else step.replace("~1", "/").replace("~0", "~")]
-        except (LookupError, TypeError, ValueError):
-            return False
-    return True

@@ -4,6 +4,7 @@ from enum import Enum, StrEnum
 from typing import Self
 
 from gateway.protocol.names import MAY_HAVE_RUN_KEY, UNAVAILABLE_KEY
+from gateway.protocol.reports import Absent
 
 
 class Code(Enum):
@@ -93,8 +94,8 @@ class Outage(Fault):
         self.delivered = delivered
         self.app_status = app_status
 
-    def entry(self, app: str) -> dict[str, str]:
-        return {"app": app, "error": self.message, "reason": self.reason.value}
+    def entry(self, app: str) -> Absent:
+        return Absent(app, self.message, self.reason.value)
 
     def told(self, app: str, noun: str) -> tuple[str, dict[str, object]]:
         """What the caller of a "call" or "request" hears, in words and as data."""

@@ -7,7 +7,6 @@ refused otherwise. A sound item keeps its bytes.
 import hashlib
 from collections.abc import Iterator
 from typing import Any, Literal
-from urllib.parse import unquote
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -16,6 +15,7 @@ from gateway.protocol.calls import NULL, Fields, Mirror
 from gateway.protocol.headers import TOKEN
 from gateway.protocol.jsonrpc import decode_fields, members, peek, raw
 from gateway.protocol.names import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
+from gateway.protocol.pointers import leads_somewhere
 
 MAX_NAME = 64
 MAX_SCHEMA_DEPTH = 100
@@ -195,18 +195,8 @@ def _check_references(schema: Raw) -> None:
         base, _, fragment = reference.partition("#")
         if base.startswith(("http://json-schema.org/", "https://json-schema.org/")):
             continue
-        if base not in ("", root.get("$id")) or not (fragment in anchors or _points_into(root, fragment)):
+        if base not in ("", root.get("$id")) or not (fragment in anchors or leads_somewhere(root, fragment)):
             raise Malformed(f"its outputSchema refers to {reference[:200]!r}, which it does not contain")
-
-
-def _points_into(node: Any, pointer: str) -> bool:
-    first, *steps = unquote(pointer).split("/")
-    try:
-        for step in steps:
-            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
-    except (LookupError, TypeError, ValueError):
-        return False
-    return not first
 
 
 def mirrors_of(input_schema: Raw) -> tuple[Mirror, ...]:
@@ -228,9 +218,12 @@ def mirrors_of(input_schema: Raw) -> tuple[Mirror, ...]:
     return tuple(found.values())
 
 
+def with_tail(name: str, identity: str, longest: int = MAX_NAME) -> str:
+    """The name, cut to fit, with a tail that stays the same for one identity."""
+    return f"{name[: longest - 9]}_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+
+
 def prefixed(prefix: str, name: str) -> str:
-    """Model vendors refuse long names, so a name that the prefix makes too long is cut and given a stable tail."""
+    """Model vendors refuse long names, so one that the prefix makes too long is cut."""
     full = prefix + name
-    if not prefix or len(full) <= MAX_NAME:
-        return full
-    return f"{full[: MAX_NAME - 9]}_{hashlib.sha256(full.encode()).hexdigest()[:8]}"
+    return with_tail(full, full) if prefix and len(full) > MAX_NAME else full

@@ -1,12 +1,12 @@
 """Which app serves each name that several list. Kept on disk, so that a dead owner keeps its names over a restart."""
 
 import hashlib
-import os
 from contextlib import suppress
 
 import msgspec
 
 from gateway.config.schema import Config
+from gateway.runtime.files import replace_file
 
 Owners = dict[str, dict[str, str]]  # by list method and name
 
@@ -24,8 +24,5 @@ class ContestedFile:
             return {}
 
     def write(self, owners: Owners) -> None:
-        draft = self._path.with_suffix(f".{os.getpid()}")
         with suppress(OSError):
-            draft.touch(mode=0o600)
-            draft.write_bytes(msgspec.json.encode(owners))
-            draft.replace(self._path)
+            replace_file(self._path, msgspec.json.encode(owners))

@@ -3,11 +3,11 @@
 import hashlib
 import os
 import secrets
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from gateway.config.schema import ConfigError
+from gateway.runtime.files import draft
 
 
 class Secret:
@@ -33,9 +33,5 @@ class Secret:
 
 def _create(path: Path) -> None:
     """Of several doors that start together, one wins, and none sees half a file."""
-    with tempfile.NamedTemporaryFile(dir=path.parent) as file:
-        file.write(secrets.token_hex(32).encode() + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
-        with suppress(FileExistsError):
-            os.link(file.name, path)
+    with draft(path, secrets.token_hex(32).encode() + b"\n") as written, suppress(FileExistsError):
+        os.link(written, path)

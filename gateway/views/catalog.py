@@ -7,12 +7,13 @@ from itertools import islice
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from gateway.protocol import names
 from gateway.protocol.calls import Call, Fields, Handler
 from gateway.protocol.jsonrpc import decode_fields, encode, peek
+from gateway.protocol.reports import Report
 from gateway.runtime.recent import Recent
 
 MAX_CATALOGS = 8
@@ -58,20 +59,13 @@ class Catalog:
         return {tool.name: tool for tools in self.apps.values() for tool in tools}
 
 
-class _Report(Struct):
-    answered: dict[str, int] = field(name=names.ANSWERED_KEY)
-    unavailable: list[dict[str, str]] = field(default_factory=list, name=names.UNAVAILABLE_KEY)
-    withheld: list[dict[str, str]] = field(default_factory=list, name=names.WITHHELD_KEY)
-
-
 class Listed(NamedTuple):
     fields: Fields  # the result as it came
     catalog: Catalog
-    unavailable: list[dict[str, str]]
-    withheld: list[dict[str, str]]
+    report: Report
 
 
-_decode_report = msgspec.json.Decoder(_Report).decode
+_decode_report = msgspec.json.Decoder(Report).decode
 
 # While nothing changes a union gives the very same object, which saves hashing it. Holding it keeps its id taken.
 _by_identity: Recent[int, tuple[Raw, Catalog]] = Recent(MAX_CATALOGS)
@@ -81,7 +75,7 @@ _by_digest: Recent[str, Catalog] = Recent(MAX_CATALOGS)
 def read(fields: Fields) -> Listed:
     tools, report = fields["tools"], _decode_report(fields["_meta"])
     known = _by_identity.use(id(tools)) or _by_identity.put(id(tools), (tools, _catalog(tools, report.answered)))
-    return Listed(fields, known[1], report.unavailable, report.withheld)
+    return Listed(fields, known[1], report)
 
 
 def _catalog(tools: Raw, counts: dict[str, int]) -> Catalog:

@@ -10,7 +10,7 @@ FORMAT = 1
 
 def digest_of(listed: Listed, *, whole: bool) -> str:
     """It covers all that the manifest says."""
-    said = encode([FORMAT, whole, listed.catalog.digest, listed.unavailable, listed.withheld])
+    said = encode([FORMAT, whole, listed.catalog.digest, listed.report.unavailable, listed.report.withheld])
     return f"sha256:{hashlib.sha256(said).hexdigest()}"
 
 
@@ -20,7 +20,7 @@ def manifest_of(listed: Listed, *, whole: bool) -> dict[str, object]:
         "format": FORMAT,
         "digest": digest_of(listed, whole=whole),
         "whole": whole,
-        "unavailable": listed.unavailable,
-        "withheld": listed.withheld,
+        "unavailable": listed.report.unavailable,
+        "withheld": listed.report.withheld,
         "apps": {app: {"tools": [tool.json for tool in tools]} for app, tools in listed.catalog.apps.items()},
     }

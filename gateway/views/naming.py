@@ -1,9 +1,10 @@
 """The name of the tool that stands for an app."""
 
-import hashlib
 import re
 import unicodedata
 from functools import lru_cache
+
+from gateway.protocol.items import with_tail
 
 DESCRIBE = "describe"
 
@@ -19,4 +20,4 @@ def group_name(app: str) -> str:
     plain = unicodedata.normalize("NFKD", app).encode("ascii", "ignore").decode()
     stem = "_".join(re.findall(r"[A-Za-z0-9]+", plain))
     stem = stem if stem[:1].isalpha() else f"app_{stem}".rstrip("_")
-    return f"{stem[:54]}_{hashlib.sha256(app.encode()).hexdigest()[:8]}"
+    return with_tail(stem, app, 63)

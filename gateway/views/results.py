@@ -14,14 +14,16 @@ _NAMED_IN_A_LIST = 8
 
 
 def _absence(listed: Listed, most: int | None = None) -> str:
-    named = ", ".join(f"{entry['app']} ({entry['reason']})" for entry in listed.unavailable[:most])
-    more = len(listed.unavailable[most:]) if most else 0
+    absent = listed.report.unavailable
+    named = ", ".join(f"{entry.app} ({entry.reason})" for entry in absent[:most])
+    more = len(absent[most:]) if most else 0
     return f"These apps did not answer, so their tools are missing: {named}{f' and {more} more' if more else ''}."
 
 
 def answer(listed: Listed, data: Mapping[str, object], *remarks: str) -> Outcome:
     """Some clients show a model the text alone, and some the structured content alone."""
-    structured = encode({**data, "unavailable": listed.unavailable} if listed.unavailable else data)
+    absent = listed.report.unavailable
+    structured = encode({**data, "unavailable": absent} if absent else data)
     outcome = _said([structured.decode(), *remarks], listed)
     outcome.fields["structuredContent"] = Raw(structured)
     return outcome
@@ -36,14 +38,14 @@ def failure(message: str, listed: Listed | None = None) -> Outcome:
 
 def _said(texts: list[str], listed: Listed | None) -> Outcome:
     meta = {}
-    if listed is not None and listed.unavailable:
-        texts, meta = [*texts, _absence(listed)], fields_of(_meta={UNAVAILABLE_KEY: listed.unavailable})
+    if listed is not None and listed.report.unavailable:
+        texts, meta = [*texts, _absence(listed)], fields_of(_meta={UNAVAILABLE_KEY: listed.report.unavailable})
     return Outcome(fields_of(content=[{"type": "text", "text": text} for text in texts]) | meta)
 
 
 def listing(listed: Listed, mode: str, tools: Raw) -> Outcome:
     """The list's own result with these tools in it. The last one's description names the absent apps."""
-    if listed.unavailable:
+    if listed.report.unavailable:
         *others, last = msgspec.json.decode(tools, type=list[Raw])
         fields = decode_fields(last)
         description = f"{decode_text(fields['description'])} {_absence(listed, _NAMED_IN_A_LIST)}"

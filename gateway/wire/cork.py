@@ -39,7 +39,7 @@ class Cork:
                 self._call_soon(_flush_all)
             _corked.append(self)
         self._parts += parts
-        if len(parts) > 2 or len(parts[-1]) > _LARGE or len(self._parts) > 64:
+        if sum(map(len, parts)) > _LARGE or len(self._parts) > 64:
             self.flush()
 
     def flush(self) -> None:

@@ -18,6 +18,7 @@ from gateway.protocol import names
 from gateway.protocol.calls import COMPLETE_TYPE, Call, Fields, Handler, Outcome
 from gateway.protocol.faults import AppError, Code
 from gateway.protocol.jsonrpc import MAX_MESSAGE, fields_of, raw
+from gateway.protocol.reports import Withheld
 from gateway.runtime.recent import Recent
 from gateway.wire.download import Download
 
@@ -87,7 +88,7 @@ class RestPeer:
         catalog = Catalog(document, base, supplied_headers(self._hop.app).union(self._hop.app.forward_headers))
         listing = {"tools": catalog.tools, "resultType": COMPLETE_TYPE} | fields_of(ttlMs=0, cacheScope="private")
         if catalog.withheld:
-            entries = [{"app": "", "name": name, "reason": f"unsupported: {why}"} for name, why in catalog.withheld]
+            entries = [Withheld("", name, f"unsupported: {why}") for name, why in catalog.withheld]
             listing["_meta"] = raw({names.WITHHELD_KEY: entries})
         return _Offer(base, catalog.operations, listing)
 
