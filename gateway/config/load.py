@@ -12,6 +12,7 @@ from gateway.config import documents, rules
 from gateway.config.clients import known, source
 from gateway.config.clients.merge import merged
 from gateway.config.documents import DEFAULT_PATH, Table
+from gateway.config.roles import Globs
 from gateway.config.schema import App, Config, ConfigError, Server, Settings, Tls, View
 from gateway.config.typed import at, section
 from gateway.config.variables import Expansion, not_set
@@ -78,7 +79,8 @@ def _build(given: Table, path: Path, listen: str | None) -> Config:
     with documents.naming("include"):
         sources += [source.include(file, path, server) for file in included]
     if sources:
-        tables, theirs = merged(sources, document.get("apps", {}))
+        confirmed = Globs(pattern for role in settings.roles.values() for pattern in role.confirm)
+        tables, theirs = merged(sources, document.get("apps", {}), confirmed)
         settings, problems = section(document | {"apps": tables}, Settings), theirs | problems
     apps = {}
     for name, app in settings.apps.items():

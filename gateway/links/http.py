@@ -44,7 +44,8 @@ def outage_of(error: Exception) -> Outage:
 def pool_to(url: str) -> tuple[Pool, str]:
     """A pool to the URL's origin, and that origin's Host."""
     parts = urlsplit(url)
-    host = parts.netloc.encode("idna").decode()
+    name, colon, port = parts.netloc.partition(":")
+    host = name.encode("idna").decode() + colon + port
     return Pool(partial(to_origin, urlsplit(f"{parts.scheme}://{host}")), Http1), host
 
 

@@ -42,11 +42,11 @@ class HttpPeer:
         self._socket = app.socket or (hop.door.nursery.socket_path(_spelled(hop)) if app.run else "")
         if self._socket:
             self.pool = Pool(partial(to_socket, self._socket), Zap if app.wire == "zap" else Http1)
-            host, target = "localhost:80", b"/sse" if app.type == "sse" else b"/mcp"  # the Python SDK wants a port
+            self.host, target = "localhost:80", b"/sse" if app.type == "sse" else b"/mcp"  # the Python SDK wants a port
         else:
-            self.pool, host = pool_to(app.url)
+            self.pool, self.host = pool_to(app.url)
             target = request_target(*urlsplit(app.url)[2:4])
-        self._channel = HttpChannel(self.pool, target, fixed_lines(host, app.headers))
+        self._channel = HttpChannel(self.pool, target, fixed_lines(self.host, app.headers))
         self._modern = Modern(self._channel, hop).request
         parent = hop.door.parent  # a session has state, so workers share the one that their parent holds
         self._legacy: Handler = self._in_session if parent is None else partial(parent, hop.name)

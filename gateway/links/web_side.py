@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
-from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 from gateway.links.hop import Hop
@@ -41,8 +40,7 @@ class Side:
             self._documents = [peer.live(lambda document, base: (Strand(document, base.path, self._mount), base))]
         else:
             assert isinstance(peer, HttpPeer)
-            host = urlsplit(app.url).netloc.encode("idna").decode() or "localhost:80"
-            self._site = Site(peer.pool, host, app.headers)
+            self._site = Site(peer.pool, peer.host, app.headers)
             origin = place_of(app.url or "http://localhost")
             assert origin is not None
             # FastAPI serves its document at the root, and a mounted application at its mount.

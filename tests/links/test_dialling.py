@@ -77,10 +77,18 @@ def test_an_https_app_is_reached_through_the_proxy(door_for, app, proxy, variabl
     assert [request for request in app.requests if "proxy-authorization" in request.headers] == []
 
 
-def test_a_certificate_for_another_name_is_refused_and_the_proxy_resolves_the_name(door_for, app, proxy):
-    door = behind(door_for, app, {"url": "https://app.invalid/mcp"}, https_proxy=proxy.address)
-    assert "not valid for 'app.invalid'" in complaint(door)
-    assert set(map(tuple, proxy.heads)) == {("CONNECT app.invalid:443 HTTP/1.1", "Host: app.invalid:443")}
+@pytest.mark.parametrize(
+    ("host", "name", "target"),
+    [
+        ("app.invalid", "app.invalid", "app.invalid:443"),
+        ("例え.テスト:8443", "xn--r8jz45g.xn--zckzah", "xn--r8jz45g.xn--zckzah:8443"),
+        ("[::1]", "::1", "[::1]:443"),
+    ],
+)
+def test_the_proxy_gets_the_name_and_a_certificate_for_another_is_refused(door_for, app, proxy, host, name, target):
+    door = behind(door_for, app, {"url": f"https://{host}/mcp"}, https_proxy=proxy.address)
+    assert f"not valid for '{name}'" in complaint(door)
+    assert set(map(tuple, proxy.heads)) == {(f"CONNECT {target} HTTP/1.1", f"Host: {target}")}
     assert app.requests == []
 
 

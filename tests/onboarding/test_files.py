@@ -228,6 +228,9 @@ def test_a_tool_that_its_client_asks_about_is_served_with_a_warning(machine, fil
     done = machine.run("check", machine.write(file, content))
     warning = f"a: its client asks before it runs some tools, and the door asks only for a role with confirm = {globs}"
     assert (done.returncode, done.stderr.splitlines()) == (0, [warning] if globs else [])
+    heeded = f'include = ["{machine.write(file, content)}"]\n[roles.admin]\nconfirm = {globs or []}'
+    done = machine.run("check", machine.write("fleetdoor.toml", heeded))
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 @pytest.mark.parametrize(

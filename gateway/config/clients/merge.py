@@ -9,6 +9,7 @@ from pathlib import Path
 from gateway.config import rules
 from gateway.config.clients.source import Offer, Source
 from gateway.config.documents import Table
+from gateway.config.roles import Globs
 from gateway.config.schema import KINDS, App, Config, ConfigError
 from gateway.config.typed import section
 
@@ -34,7 +35,7 @@ def named(sources: list[Source]) -> tuple[dict[str, Offer], dict[str, str]]:
     return offers, renamed
 
 
-def merged(sources: list[Source], own: Table) -> tuple[Table, dict[str, str]]:
+def merged(sources: list[Source], own: Table, confirmed: Globs) -> tuple[Table, dict[str, str]]:
     """The tables of all apps, the config's own first, and the problems of those that clients' files define."""
     offers, renamed = named(sources)
     tables = {name: table for name, table in own.items() if name not in offers or _is_whole(table)}
@@ -61,8 +62,8 @@ def merged(sources: list[Source], own: Table) -> tuple[Table, dict[str, str]]:
             )
         if problem:
             problems[name] = problem
-        elif offer.asked:
-            _warn_unasked(name, tuple(dict.fromkeys(f"{name}/{tool}" for tool in offer.asked)))
+        elif unasked := [f"{name}/{tool}" for tool in offer.asked if not confirmed.match(name, tool)]:
+            _warn_unasked(name, tuple(dict.fromkeys(unasked)))
         tables[name] = {} if problem else amended
     return tables, problems
 
