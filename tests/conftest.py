@@ -13,10 +13,10 @@ def anyio_backend():
 def _doors(tmp_path_factory):
     with ExitStack() as stack:
 
-        def start(apps, *, directory=None, env=None, **sections):
+        def start(apps, *arguments, directory=None, env=None, **sections):
             directory = directory or tmp_path_factory.mktemp("door")
             write_config(directory, apps, **sections)
-            door = Door(directory, env=env)
+            door = Door(directory, *arguments, env=env)
             stack.callback(door.stop)
             return door
 

@@ -7,7 +7,7 @@ from functools import partial
 import msgspec
 from msgspec import Raw, Struct
 
-from gateway.protocol.calls import NOBODY, Call, Caller, Credential, Notify, Outcome, Parking, Route
+from gateway.protocol.calls import NOBODY, Call, Caller, Credential, Fields, Notify, Outcome, Parking, Route
 from gateway.protocol.faults import AppError, Code, Fault, Outage, Reason, Refusal, Unknown
 from gateway.protocol.jsonrpc import decode_fields, encode
 from gateway.runtime.bus import Bus, Gone, Note
@@ -72,7 +72,9 @@ class Relay:
         self._topic = topic
         self._loop = asyncio.get_running_loop()
         self._chores = Chores()
+        self._parked: dict[bytes, Parking] = {}  # by the `requestState` that was given out
         if serve is not None:
+            bus.serve(f"{topic} progress", self._pass_progress)
             bus.serve(topic, lambda payload, note: self._answer(serve, _unpack_call(payload), note))
 
     async def call(self, node: str, target: str, call: Call) -> Outcome:
@@ -100,7 +102,18 @@ class Relay:
             return request.result()
         parking.ended = self._chores.start(first_of(request))
         parking.abandon = partial(_cancel, request)
-        return Outcome(decode_fields(parked.result()))
+        outcome = Outcome(decode_fields(parked.result()))
+        parking.progress = partial(self._tell_progress, node, bytes(outcome.fields["requestState"]))
+        return outcome
+
+    def _tell_progress(self, node: str, state: bytes, params: Fields) -> None:
+        self._bus.tell(f"{self._topic} progress", _pack((state, encode(params))), node)
+
+    async def _pass_progress(self, payload: bytes, note: Note) -> bytes:
+        state, params = msgspec.msgpack.decode(payload, type=tuple[bytes, bytes])
+        if (parking := self._parked.get(state)) and parking.progress is not None:
+            parking.progress(decode_fields(params))
+        return b""
 
     async def _ask(self, node: str, request: bytes, hear: Note) -> Outcome:
         if len(request) > self._bus.largest:
@@ -130,11 +143,14 @@ class Relay:
             why = "gave a result that is too large to pass between replicas"
             return _pack(_Reply(fault=_flattened(Outage(Reason.GARBAGE, why, delivered=True))))
         note(_pack((None, encode(outcome.fields))))
+        self._parked[state := bytes(outcome.fields["requestState"])] = parking
         try:
             await asyncio.wait([parking.ended], timeout=self.longest_parking)
         except asyncio.CancelledError:
             parking.abandon()
             raise
+        finally:
+            del self._parked[state]
         return _pack(_Reply(b"{}"))
 
 

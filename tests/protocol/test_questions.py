@@ -220,11 +220,12 @@ def test_a_desktop_clients_answer_reaches_the_app_whichever_call_carried_the_que
     assert slow.reply()["result"] == text("done")
 
 
-def test_a_clients_progress_on_a_question_reaches_the_app_under_the_apps_own_token(asker, door_for, connect):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_clients_progress_on_a_question_reaches_the_app_under_the_apps_own_token(asker, door_for, connect, workers):
     tracked = elicitation("Well?")
     tracked["params"]["_meta"] = {"progressToken": "mine"}
     asker.on["tools/call"] = lambda call: say(call, {"id": "q"} | tracked)
-    agent = connect(door_for({"app": asker.config}), LEGACY)
+    agent = connect(door_for({"app": asker.config}, "--workers", workers), LEGACY)
     _, question = _asked(agent)
     for token in ("mine", question["params"]["_meta"]["progressToken"]):
         agent.tell(
