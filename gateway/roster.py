@@ -62,6 +62,7 @@ class Roster:
         return same
 
     async def _retire(self, link: Link) -> None:
+        await asyncio.sleep(0.05)  # for requests that were routed to it and have yet to arrive
         while link.is_busy or await self._in_use_by_a_worker(link.name, retired=True):  # each call has a deadline
             await asyncio.sleep(0.05)
         self._retiring.remove(link)

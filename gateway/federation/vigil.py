@@ -12,7 +12,8 @@ from gateway.runtime.recent import Recent
 
 _MAX_CALLERS = 10_000
 _CALLERS_A_ROUND = 8
-_FORGET_AFTER = 600.0
+# While nobody listens. A hang spares its caller a wait; any other trouble is kept only for a listener about to come.
+_FORGET_HANG_AFTER, _FORGET_AFTER = 600.0, 20.0
 _ANNOUNCED_BY_THE_LINK = (Reason.STARTING, Reason.EXITED, Reason.MISCONFIGURED, Reason.OVERLOADED)
 
 
@@ -30,7 +31,7 @@ class Vigil:
         self._changed = changed
         self._listened_to = listened_to
         self._chores = chores
-        self._probing = False
+        self._probing = self._retired = False
         self._backoff = Backoff(0.1, 2)
         self.troubled: Recent[Caller, _Trouble] = Recent(_MAX_CALLERS)
 
@@ -49,10 +50,14 @@ class Vigil:
             self.troubled.pop(NOBODY, None)
             return
         self.troubled.put(call.caller, _Trouble(call, outage, monotonic()))
-        if not self._probing:
+        if not self._probing and not self._retired:
             self._probing = True
             self._backoff.reset()
             self._chores.start(self._probe(Call(call.method, NOBODY, via=call.via)))
+
+    def retire(self) -> None:
+        """The app has left the fleet, though a list that is under way may still fail."""
+        self._retired = True
 
     def answered(self, caller: Caller) -> None:
         if self.troubled.pop(NOBODY, None):
@@ -101,9 +106,9 @@ class Vigil:
         return None
 
     def _forget(self) -> None:
-        stale = monotonic() - _FORGET_AFTER
-        for caller in [caller for caller, trouble in self.troubled.items() if trouble.since < stale]:
-            del self.troubled[caller]
+        for caller, (_, outage, since) in list(self.troubled.items()):
+            if monotonic() - since > (_FORGET_HANG_AFTER if outage.reason is Reason.TIMEOUT else _FORGET_AFTER):
+                del self.troubled[caller]
 
 
 def as_outage(fault: Fault) -> Outage:

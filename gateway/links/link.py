@@ -86,6 +86,7 @@ class Link:
         self.in_flight = 0
         self.failure: tuple[float, str, str] | None = None  # the latest: its time, reason and message
         self._listening = 0
+        self._closed = False
         self._used = monotonic()
 
     @property
@@ -103,8 +104,13 @@ class Link:
             self._chores.start(self._greet())
 
     async def wake(self, call: Call) -> None:
-        await self.peer.reach(call)
+        await self._reach(call)
         self._used = monotonic()
+
+    async def _reach(self, call: Call) -> Handler:
+        if self._closed:  # nothing would end the session or the connection that this request opened
+            raise Outage(Reason.EXITED, "was stopped")
+        return await self.peer.reach(call)
 
     @property
     def is_busy(self) -> bool:
@@ -135,7 +141,7 @@ class Link:
             if "requestState" in call.params and self.hop.door.parent is None and self.hop.parked.holds(call):
                 ask: Handler = self.hop.parked.resume
             else:
-                ask = self.peer.ready or await self.peer.reach(call)
+                ask = (not self._closed and self.peer.ready) or await self._reach(call)
             if call.method == LISTEN:
                 return await self._subscribe(ask, call)
             with Deadline(seconds):
@@ -232,6 +238,7 @@ class Link:
             placed.set()
 
     async def close(self) -> None:
+        self._closed = True
         if self.keeper is not None:
             self.keeper.closed = True
         await self._chores.close()

@@ -206,3 +206,18 @@ def test_pii_settings_and_trust_change_and_old_tokens_stay_good(puppet, door_for
     assert said(client.call("find")) == plain
     rewrite(door, apps, auth=KEYS)
     assert said(client.call("find")).startswith("[PII_")
+
+
+def test_an_app_that_hung_on_a_list_while_it_left_the_fleet_is_not_probed(puppet, door_for):
+    leaves, stays = puppet("a"), puppet("b")
+    leaves.on["tools/list"] = stays.on["tools/list"] = moves.hang
+    apps = {"stays": stays.config | {"list_timeout": 0.3}}
+    door = door_for(apps | {"leaves": leaves.config | {"list_timeout": 3}})
+    with ThreadPoolExecutor() as pool:
+        listed = pool.submit(door.client().list)
+        eventually(lambda: leaves.received("tools/list"))
+        rewrite(door, apps)
+        listed.result()
+    probes = len(stays.received("tools/list"))
+    eventually(lambda: len(stays.received("tools/list")) > probes + 2)
+    assert len(leaves.received("tools/list")) == 1
