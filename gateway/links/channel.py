@@ -106,6 +106,8 @@ class Channel(Protocol):
     loop: asyncio.AbstractEventLoop
     shared: bool
     """Whether all exchanges share one stream, so that closing one tells the app nothing."""
+    cut: bool
+    """Whether it carries nothing until a session begins."""
 
     def open(self, call: Call, hear: Hear) -> Exchange: ...
 
@@ -114,5 +116,8 @@ class Channel(Protocol):
 
     async def attend(self, call: Call, headers: bytes, hear: Hear, opened: Callable[[], None]) -> NoReturn:
         """Hears the messages that belong to no exchange, until their stream ends."""
+
+    async def begin_session(self, call: Call, headers: bytes) -> None:
+        """Before each handshake."""
 
     async def end_session(self, call: Call, headers: bytes) -> None: ...

@@ -175,7 +175,7 @@ def _deaf(exchange: Exchange | None, message: Message) -> None:
 
 
 class HttpChannel:
-    shared = False
+    shared = cut = False
 
     def __init__(self, pool: Pool, target: bytes, headers: bytes) -> None:
         self.loop = asyncio.get_running_loop()
@@ -207,6 +207,9 @@ class HttpChannel:
                 hear(None, message)
 
         await EventStream(self, call, event, opened).read(headers)
+
+    async def begin_session(self, call: Call, headers: bytes) -> None:
+        pass
 
     async def end_session(self, call: Call, headers: bytes) -> None:
         await self.tell(call, b"", headers, b"DELETE")

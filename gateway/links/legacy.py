@@ -88,6 +88,8 @@ class Legacy:
         try:
             if call.route is not None and (self._told or call.log_level is not None):
                 await self._prepare(call)
+                if not session.is_open:  # it was lost meanwhile
+                    await session.open(call)
             await exchange.send(jsonrpc.request(exchange.id, call.method, params), session.headers(call))
             return await self._conclude(exchange, await exchange.first())
         except BaseException:

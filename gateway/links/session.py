@@ -28,13 +28,16 @@ class Session:
         self._opening = asyncio.Lock()
         self._lines = b""
         self._attend_after = 0.0
-        self._half_open = False
         self.last_call = Call(names.DISCOVER, NOBODY)  # whose headers go on what we send of our own accord
         self.generation = 0
-        self.is_open = False
+        self._greeted = False
         self.has_id = False
         self.verbose = False
         self.stream: asyncio.Task[Outage] | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._greeted and not self.channel.cut
 
     def headers(self, call: Call) -> bytes:
         return self._lines + self._hop.headers(call)
@@ -43,15 +46,16 @@ class Session:
         async with self._opening:
             if self.is_open:
                 return
-            if self._half_open:  # the app may have had that `initialize`, and would refuse a second on the stream
+            if self.channel.shared:  # what is left of the last one
                 self.expire(self.generation)
-                await self.channel.end_session(self.last_call, b"")
-            self._half_open = self.channel.shared
             self._lines, self.has_id, self.verbose, self._attend_after = b"", False, False, 0
-            self.last_call = own = background(call)
+            self.last_call, generation = background(call), self.generation
+            await self.channel.begin_session(self.last_call, self.headers(self.last_call))
             if self._hop.app.wire != "zap":  # ZAP apps need no handshake
-                await self._shake_hands(own)
-            self.is_open, self._half_open = True, False
+                await self._shake_hands(self.last_call)
+            if generation != self.generation:
+                raise Outage(Reason.UNREACHABLE, "lost its session")
+            self._greeted = True
 
     async def _shake_hands(self, call: Call) -> None:
         params = {"protocolVersion": names.LEGACY[0], "capabilities": self._capabilities, "clientInfo": names.DOOR_INFO}
@@ -138,7 +142,7 @@ class Session:
         """The app has forgotten the session. Calls that learn of it together cause one new handshake."""
         if generation == self.generation:
             self.generation += 1
-            self.is_open = False
+            self._greeted = False
             stream, self.stream = self.stream, None
             if stream is not None and stream is not asyncio.current_task():
                 stream.cancel()

@@ -33,7 +33,7 @@ class _SharedExchange(Exchange):
 
 
 class SharedStream(ABC):
-    shared = True
+    shared, cut = True, False
 
     def __init__(self, noise: Callable[[bytes], None]) -> None:
         self.loop = asyncio.get_running_loop()
@@ -53,6 +53,9 @@ class SharedStream(ABC):
         opened()
         ended = await asyncio.shield(self._ended)
         raise Outage(ended.reason, ended.message)
+
+    async def begin_session(self, call: Call, headers: bytes) -> None:  # noqa: B027 (it begins with the stream)
+        pass
 
     async def end_session(self, call: Call, headers: bytes) -> None:  # noqa: B027 (the session ends with the stream)
         pass
@@ -121,29 +124,28 @@ class StdioChannel(SharedStream):
 
 
 class SseChannel(SharedStream):
-    """A GET stream whose first event names the address to POST to. It connects when first used, and again if cut."""
+    """A GET stream whose first event names the address to POST to. Each session has a stream of its own."""
 
     def __init__(self, http: HttpChannel, origin: str, noise: Callable[[bytes], None]) -> None:
         super().__init__(noise)
         self._http = http
         self._origin = origin
         self._reading = Chores()
-        self._endpoint: asyncio.Future[bytes] | None = None
+        self._endpoint, self.cut = b"", True
+
+    async def begin_session(self, call: Call, headers: bytes) -> None:
+        await self._reading.close()
+        endpoint, self._ended = self.loop.create_future(), self.loop.create_future()
+        self._reading.start(self._read(call, headers, endpoint))
+        await first_of(endpoint, self._ended)
+        if self._ended.done():
+            raise self._ended.result()
+        self._endpoint, self.cut = endpoint.result(), False
 
     async def tell(self, call: Call, body: bytes, headers: bytes) -> None:
-        if self._endpoint is None:
-            self._endpoint, self._ended = self.loop.create_future(), self.loop.create_future()
-            self._reading.start(self._read(call, headers, self._endpoint))
-        endpoint, ended = self._endpoint, self._ended
-        if not endpoint.done():
-            try:
-                await first_of(endpoint, ended)
-            except asyncio.CancelledError:
-                self._reading.cancel()  # or a GET that hangs would fail every later try too
-                raise
-        if ended.done():
-            raise ended.result()
-        await self._http.tell(call, body, headers, target=endpoint.result())
+        if self.cut:
+            raise Outage(Reason.UNREACHABLE, "lost its event stream")
+        await self._http.tell(call, body, headers, target=self._endpoint)
 
     async def _read(self, call: Call, headers: bytes, endpoint: "asyncio.Future[bytes]") -> None:
         def event(name: bytes, data: bytes) -> None:
@@ -158,7 +160,7 @@ class SseChannel(SharedStream):
         except Outage as outage:
             end = outage
         finally:
-            self._endpoint = None
+            self.cut = True
             self.end(end.reason, end.message)
 
     def _target(self, address: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""An HTTP+SSE app whose reply to `initialize` is lost."""
+"""An HTTP+SSE app whose reply to `initialize` is lost, or whose stream ends at a bad moment."""
 
 import json
 import queue
@@ -12,6 +12,7 @@ from tests.door import eventually
 RESULTS = {
     "initialize": {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}}, "serverInfo": {"name": "old"}},
     "tools/list": {"tools": [{"name": "t", "inputSchema": {"type": "object"}}]},
+    "tools/call": {"content": [{"type": "text", "text": "done"}]},
 }
 
 
@@ -35,8 +36,13 @@ class _Handler(BaseHTTPRequestHandler):
             if self.path in greeted:
                 reply = {"error": {"code": -32600, "message": "Already initialized"}}
             greeted.append(self.path)
-        if "id" in request and len(greeted) > self.server.greetings_to_lose:
-            self.server.streams[int(self.path[1:])].put({"jsonrpc": "2.0", "id": request["id"]} | reply)
+        elif self.path not in greeted:
+            reply = {"error": {"code": -32600, "message": "Send initialize first"}}
+        events = self.server.streams[int(self.path[1:])]
+        if request["method"] == "ping":
+            events.put(None)
+        elif "id" in request and len(greeted) > self.server.greetings_to_lose and "hang" not in str(request):
+            events.put({"jsonrpc": "2.0", "id": request["id"]} | reply)
 
     def log_message(self, *_):
         pass
@@ -58,3 +64,11 @@ def test_the_next_handshake_is_on_a_new_stream(forgetful, door_for):
     door = door_for({"old": app}, server={"list_timeout": 1})
     assert list(eventually(door.names)) == ["t"]
     assert len(set(forgetful.greeted)) == len(forgetful.greeted) > 1
+
+
+def test_a_call_whose_stream_ends_just_before_it_is_sent_gets_a_new_handshake(forgetful, door_for):
+    forgetful.greetings_to_lose = 0
+    app = {"url": f"http://127.0.0.1:{forgetful.server_port}/sse", "type": "sse", "call_timeout": 1}
+    client = door_for({"old": app}).client(capabilities={"elicitation": {}})
+    assert client.call("t", {"hang": True})["isError"]  # so the door pings before the next call, which ends the stream
+    assert client.call("t")["content"] == RESULTS["tools/call"]["content"]
