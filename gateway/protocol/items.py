@@ -13,12 +13,12 @@ from msgspec import Raw, Struct, field
 
 from gateway.protocol.calls import NULL, Fields, Mirror
 from gateway.protocol.headers import TOKEN
-from gateway.protocol.jsonrpc import decode_fields, members, peek, raw
+from gateway.protocol.jsonrpc import decode_fields, members, nests_deeper, peek, raw
 from gateway.protocol.names import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
 from gateway.protocol.pointers import leads_somewhere
 
 MAX_NAME = 64
-MAX_SCHEMA_DEPTH = 100
+MAX_DEPTH = 100  # Rust clients stop reading a message at 128 levels, and Python ones at 200
 _BOOLEAN_SCHEMAS = {b"true": Raw(b"{}"), b"false": Raw(b'{"not":{}}')}
 _HOLDS_DATA = frozenset({"const", "default", "enum", "examples"})
 _HOLDS_SCHEMAS = frozenset({"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"})
@@ -111,6 +111,8 @@ _SHAPES = {TOOLS: _Tool, PROMPTS: _Prompt, RESOURCES: _Resource, TEMPLATES: _Tem
 
 def mend(kind: Kind, item: Raw) -> tuple[Raw, Fields]:
     """The item as clients accept it, and its members. Raises `Malformed`, or a decoding error."""
+    if nests_deeper(bytes(item), MAX_DEPTH):
+        raise Malformed(f"it nests deeper than {MAX_DEPTH} levels")
     sent = decode_fields(item)
     fields = _without_nulls(sent)
     for name in fields.keys() & {"annotations", "execution"}:
@@ -163,8 +165,6 @@ def _mended_schema(value: Raw, name: str) -> Raw:
 
 
 def _subschemas(node: object, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], dict[str, Any]]]:
-    if len(path) > MAX_SCHEMA_DEPTH:
-        raise Malformed(f"its schema nests deeper than {MAX_SCHEMA_DEPTH} levels")
     if isinstance(node, list):
         for index, child in enumerate(node):
             yield from _subschemas(child, (*path, str(index)))

@@ -110,7 +110,7 @@ class BadEnvelope(Fault):
 
 def read_from_client(data: bytes) -> Message | list[bytes]:
     """One message, or the unread messages of a batch."""
-    if len(data) > MAX_DEPTH * 2 and _too_deep(data):
+    if len(data) > MAX_DEPTH * 2 and nests_deeper(data, MAX_DEPTH):
         raise BadEnvelope(Code.INVALID_REQUEST, f"the JSON nests deeper than {MAX_DEPTH} levels")
     try:
         message = decode(data)
@@ -159,13 +159,13 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _STRING = re.compile(rb'"[^"]*"?')
 
 
-def _too_deep(data: bytes) -> bool:
-    if data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
+def nests_deeper(data: bytes, levels: int) -> bool:
+    if data.count(b"[") + data.count(b"{") <= levels:
         return False
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     structure = unescaped.translate(_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
     steps = memoryview(_STRING.sub(b"", structure)).cast("b")
-    return any(map(MAX_DEPTH.__lt__, accumulate(steps)))
+    return any(map(levels.__lt__, accumulate(steps)))
 
 
 def request(request_id: Id, method: str, params: object) -> bytes:

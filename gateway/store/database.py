@@ -67,7 +67,7 @@ class Sqlite:
         self._waits = True
         with self._errors:
             path.touch(mode=0o600)
-            self._connection = sqlite3.connect(path, PATIENCE, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(path, timeout=PATIENCE, isolation_level=None, check_same_thread=False)
             self._connection.text_factory = partial(str, errors="replace")  # for a row that was tampered with
             self._use_wal()
             # A commit then survives the death of the process. A power cut may take the last ones, and breaks nothing.

@@ -1,5 +1,7 @@
 """One malformed tool makes a client reject the whole list."""
 
+import json
+
 import pytest
 
 from tests.door import ANSWERED, WITHHELD
@@ -35,6 +37,7 @@ MALFORMED = {
     "description is a number": tool("bad", description=7),
     "dangling reference": tool("bad", outputSchema=having(a={"$ref": "#/$defs/gone"})),
     "header with a line break": tool("bad", inputSchema=having(a={"type": "string", "x-mcp-header": "A\r\nB: c"})),
+    "nested too deep": tool("bad", inputSchema=having(a={"default": json.loads("[" * 97 + "]" * 97)})),
     "no name": {"inputSchema": {"type": "object"}},
     "empty name": tool(""),
     "name is a number": tool(7),

@@ -28,7 +28,7 @@ FAILURES = {
     "null result": (moves.result(b"null"), "garbage"),
     "no tools": (moves.result({}), "garbage"),
     "tools is an object": (moves.result({"tools": {}}), "garbage"),
-    "deep nesting": (moves.result(b'{"tools":%b%b}' % (b"[" * 100_000, b"]" * 100_000)), "garbage"),
+    "deep nesting": (moves.result(b'{"tools":%b%b}' % (b"[" * 10**6, b"]" * 10**6)), "garbage"),
     "garbage event": (lambda request: request.stream([b"data: {oops\n\n"]), "garbage"),
 }
 
