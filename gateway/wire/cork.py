@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-_LARGE = 16384  # such a write goes at once, so that flow control sees it
+_LARGE = 16384  # so much goes at once, so that flow control sees it
 
 _corked: list["Cork"] = []
 
@@ -26,6 +26,7 @@ class Cork:
         self._transport = transport
         self._call_soon = asyncio.get_running_loop().call_soon
         self._parts: list[bytes | memoryview] = []
+        self._size = 0
         self.is_closing = transport.is_closing
         self.get_write_buffer_size = transport.get_write_buffer_size
         self.abort = transport.abort
@@ -39,11 +40,13 @@ class Cork:
                 self._call_soon(_flush_all)
             _corked.append(self)
         self._parts += parts
-        if sum(map(len, parts)) > _LARGE or len(self._parts) > 64:
+        for part in parts:
+            self._size += len(part)
+        if self._size > _LARGE:
             self.flush()
 
     def flush(self) -> None:
-        parts, self._parts = self._parts, []
+        parts, self._parts, self._size = self._parts, [], 0
         if parts and not self.is_closing():
             self._transport.writelines(parts)
 

@@ -3,6 +3,9 @@
 import subprocess
 import sys
 import time
+from functools import partial
+
+import psutil
 
 from tests.bench import BenchError, client, fronts
 from tests.bench.fleet import http_apps
@@ -31,6 +34,12 @@ def one_call(rig):
     yield Row(*rate, "FastMCP", got["fastmcp"]["per_second"], at_least=30) if rig.fastmcp else Row(*rate)
 
 
+def _after_a_pause(lists):
+    process = lists.front.process
+    process.wait_until(lambda: psutil.Process(process.popen.pid).num_fds() < len(lists.apps) / 2)
+    return lists.once()
+
+
 @group("list")
 def list_of_the_fleet(rig):
     """A list of 116 apps, healthy and with one hung, beside asking in turn and FastMCP."""
@@ -45,12 +54,14 @@ def list_of_the_fleet(rig):
         ailing=ailing,
         tcp=Lists(rig, fronts.door(rig, [app.over_tcp() for app in apps])),
         in_turn=ListsInTurn(rig, apps),
+        rested=partial(_after_a_pause, Lists(rig, fronts.door(rig, apps))),
         **rivals,
     )
     door, in_turn = got["door"]["ms"], ("asking in turn", got["in_turn"]["ms"])
     yield Row("`tools/list`, 116 apps and 1,160 tools", door, "ms", *in_turn, at_most=1 / 3)
     yield Row("The same, and the client parses the reply", got["door"]["parsed_ms"], "ms", *in_turn)
     yield Row("The same list, with the apps on TCP", got["tcp"]["ms"], "ms", *in_turn)
+    yield Row("The same list after a pause, when each app is dialled anew", got["rested"]["ms"], "ms", *in_turn)
     if rig.fastmcp:
         yield Row("The same list through FastMCP", got["fastmcp"]["ms"], "ms", "the door", door, at_least=50)
     yield Row("One app hung, from the second list on", got["ailing"]["ms"], "ms", "healthy", door, at_most=2)
