@@ -44,7 +44,7 @@ async def _start(hop: Hop, capabilities: bytes, stack: AsyncExitStack, *, probe:
                 await adapter.request(Call(names.DISCOVER, NOBODY))
         except Fault as fault:
             exited = isinstance(fault, Outage) and fault.reason is Reason.EXITED
-            if not (probe and exited):
+            if not (probe and exited) or child.was_killed:  # that says nothing about its era
                 raise StartFailed(await child.exit() if exited else f"refused the handshake: {fault.message}") from None
         else:
             if isinstance(adapter, Modern):

@@ -83,6 +83,11 @@ class Child(asyncio.SubprocessProtocol):
     def running(self) -> bool:
         return not self._dead.done()
 
+    @property
+    def was_killed(self) -> bool:
+        """From outside, as against exiting or crashing."""
+        return self._process.get_returncode() in (-signal.SIGTERM, -signal.SIGKILL, -signal.SIGINT, -signal.SIGHUP)
+
     async def exit(self) -> str:
         """Waits until the process can answer no more, and says why."""
         ends = [self._dead, self._drained] if self._speaks_stdio else [self._dead]

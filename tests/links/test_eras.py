@@ -1,5 +1,7 @@
 """Finding an app's era, with the reactions of real servers."""
 
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -148,3 +150,17 @@ def test_the_redirect_between_two_spellings_of_the_path_is_followed_and_no_other
     mover.on["*"] = moves.status(307, headers={"Location": elsewhere.config["url"]})
     door = door_for({"app": {"url": app.config["url"] + "/"}, "mover": mover.config})
     assert (door.names(), outages(door.list()), elsewhere.requests) == (["t"], {"mover": "refused"}, [])
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_an_app_that_is_killed_during_the_probe_is_probed_again(puppet, door_for, number):
+    app = puppet("t", transport="stdio")
+
+    def killed_the_first_time(request):
+        if request.connection is not app.processes[0]:
+            return app.behave(request)
+        return os.kill(request.connection.pid, number)
+
+    app.on["server/discover"] = killed_the_first_time
+    assert eventually(door_for({"app": app.config}).names) == ["t"]
+    assert app.methods == ["server/discover", "server/discover", "tools/list"]
