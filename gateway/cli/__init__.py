@@ -25,8 +25,12 @@ def root(version: Annotated[bool, typer.Option("--version", callback=_version, i
     """One MCP endpoint in front of a fleet of apps."""
 
 
-def main() -> None:
+def collect_rarely() -> None:
     gc.set_threshold(20_000)  # imports and requests make many objects, and few cycles
+
+
+def main() -> None:
+    collect_rarely()
     try:
         app(prog_name="fleetdoor")
     except CommandError as error:

@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from gateway import CommandError
-from gateway.cli import workers
+from gateway.cli import collect_rarely, workers
 from gateway.cli.running import Running, Stop, join_cluster, run
 from gateway.cli.terminal import complain
 from gateway.cluster.hub import Spoke
@@ -63,6 +63,7 @@ async def _work(node: str, parent: str, number: int, line: int, listener: int, s
 
 
 if __name__ == "__main__":
+    collect_rarely()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the parent reloads, and passes the config on
     try:
         with suppress(Gone):

@@ -72,7 +72,7 @@ class Fleet:
         if any(self.members.get(new.name, new).app.prefix != new.app.prefix for new in fleet):
             self._lists.forget()  # rules are written on the new names
         for member in set(self.members.values()) - set(fleet):
-            member.retire()
+            member.chores.retire()
         self.members = {member.name: member for member in fleet}
         self.subscriptions.adopt(fleet)
 

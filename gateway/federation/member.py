@@ -27,12 +27,12 @@ class Lister:
         self._member = member
         self._kind = kind
         self._parsed: WeakValueDictionary[bytes, Listing] = WeakValueDictionary()
-        self.vigil = Vigil(self._probe, partial(self._changed, changes.announce), changes.has_listeners, member.chores)
+        self._vigil = Vigil(self._probe, partial(self._changed, changes.announce), changes.has_listeners, member.chores)
         self.last: Answer | None = None
         self.asked: tuple[float, Outage | None] | None = None  # when a caller last asked, and what went wrong
 
     async def ask(self, call: Call) -> Answer | Outage:
-        vigil = self.vigil
+        vigil = self._vigil
         if vigil.troubled and not call.patient and (hang := vigil.hang_for(call)):
             return hang
         try:
@@ -74,11 +74,6 @@ class Member:
         self.app = app
         self.chores = Chores()
         self.listers = {method: Lister(self, kind, changes) for method, kind in LISTS.items()}
-
-    def retire(self) -> None:
-        for lister in self.listers.values():
-            lister.vigil.retire()
-        self.chores.cancel()
 
 
 async def ask_all(fleet: Sequence[Member], call: Call) -> list[Answer | Outage]:

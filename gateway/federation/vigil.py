@@ -31,7 +31,7 @@ class Vigil:
         self._changed = changed
         self._listened_to = listened_to
         self._chores = chores
-        self._probing = self._retired = False
+        self._probing = False
         self._backoff = Backoff(0.1, 2)
         self.troubled: Recent[Caller, _Trouble] = Recent(_MAX_CALLERS)
 
@@ -50,14 +50,10 @@ class Vigil:
             self.troubled.pop(NOBODY, None)
             return
         self.troubled.put(call.caller, _Trouble(call, outage, monotonic()))
-        if not self._probing and not self._retired:
+        if not self._probing:
             self._probing = True
             self._backoff.reset()
             self._chores.start(self._probe(Call(call.method, NOBODY, via=call.via)))
-
-    def retire(self) -> None:
-        """The app has left the fleet, though a list that is under way may still fail."""
-        self._retired = True
 
     def answered(self, caller: Caller) -> None:
         if self.troubled.pop(NOBODY, None):

@@ -15,6 +15,7 @@ class Chores:
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._retired = False
 
     def __len__(self) -> int:
         return len(self._tasks)
@@ -23,6 +24,8 @@ class Chores:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._finished)
+        if self._retired:
+            task.cancel()
         return task
 
     def _finished(self, task: "asyncio.Task[Any]") -> None:
@@ -33,6 +36,11 @@ class Chores:
     def cancel(self) -> None:
         for task in self._tasks:
             task.cancel()
+
+    def retire(self) -> None:
+        """Cancels later tasks too: work that is under way for an owner that is gone may still start one."""
+        self._retired = True
+        self.cancel()
 
     async def settle(self, timeout: float | None = None) -> None:
         if self._tasks:

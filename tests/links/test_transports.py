@@ -140,6 +140,16 @@ def test_a_cookie_that_an_app_sets_is_not_sent_back(door, app, way):
     assert [request.headers.get("cookie") for request in app.received("tools/call")] == [None, None]
 
 
+@pytest.mark.parametrize("way", ["tls-modern"])
+def test_no_librarys_default_timeout_cuts_a_long_call(door, app, way):
+    def outlast_httpx(request):
+        request.connection.closed.wait(5.5)
+        return text("done")
+
+    app.on["tools/call"] = outlast_httpx
+    assert door.call(way)["content"] == text("done")["content"]
+
+
 def test_an_untrusted_certificate_is_an_outage_and_nothing_is_sent(puppet, door_for):
     app = puppet("a", transport="tls")
     (absent,) = door_for({"app": app.config}).list()["_meta"][UNAVAILABLE]

@@ -11,6 +11,7 @@ import httpx
 import psutil
 import pytest
 
+from gateway import __version__
 from tests.door import UNAVAILABLE, eventually
 from tests.puppet import moves
 
@@ -57,8 +58,10 @@ def test_only_what_describes_the_content_passes_either_way(door, app, way):
     assert got == {"etag": '"1"', "content-type": "text/html"} | inert
     (request,) = app.received("DELETE")
     assert (request.target, request.headers["x-user-id"]) == (f"/v1/{way}/a%20b?c=%2F", "local")
-    own = {"host", "content-length", "fleetdoor-via", "x-user-id", "x-user-roles", "user-agent"}
-    assert request.headers.keys() - own == {"accept", "accept-encoding", "if-match", "x-tenant"}
+    own = {"host", "content-length", "fleetdoor-via", "x-user-id", "x-user-roles"}
+    agent = {"user-agent": f"fleetdoor/{__version__}"} if way in ("tcp", "tls") else {}
+    assert request.headers.keys() - own == {"accept", "accept-encoding", "if-match", "x-tenant", *agent}
+    assert request.headers.get("user-agent") == agent.get("user-agent")
 
 
 def test_a_large_body_passes_each_way(door, app, way):
