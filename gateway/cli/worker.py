@@ -51,8 +51,7 @@ async def _work(node: str, parent: str, number: int, line: int, listener: int, s
         door.has_started = door.chores.start(wait_for(workers.STARTED)).done
         door.gateway.start()
         server, turns = door.serve_clients(None), Turns(board, briefing.processes, number)
-        held = server.server_state.connections.__len__
-        door.chores.start(turns.accept(socket.socket(fileno=listener), server.adopt, held))
+        door.chores.start(turns.accept(socket.socket(fileno=listener), server.adopt))
         await reload(await bus.ask(parent, workers.SERVING, node.encode()))
         await stop.asked.wait()
         await door.drain()

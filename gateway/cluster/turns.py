@@ -8,14 +8,19 @@ import asyncio
 import mmap
 import os
 import socket
+from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from functools import partial
 from time import monotonic
 
 from gateway.runtime.chores import Chores
 
-_POST_EVERY = 0.1
-_BELIEVED_FOR = 0.25  # nobody waits longer for a worker that is dead or stands still
+Adopt = Callable[[socket.socket, Callable[[], None]], Awaitable[None]]
+
+_BEAT = 0.1
+# A worker that is dead or stands still is passed over after this many of our own beats. Not by the clock: after a
+# pause of the whole machine, the first to wake would take the others for dead.
+_BELIEVED_FOR = 5
 _STEP_BACK = 0.001
 _OUT_OF_DESCRIPTORS = 0.1
 
@@ -26,20 +31,19 @@ class Turns:
         board = memoryview(mmap.mmap(descriptor, 0)).cast("d")
         self._counts, self._times = board[:processes], board[processes:]
         self._own = own
+        self._held: set[socket.socket] = set()
+        self._beats = deque([monotonic() - _BEAT * _BELIEVED_FOR], maxlen=_BELIEVED_FOR)
         self._adopting = Chores()
 
-    async def accept(
-        self, listener: socket.socket, adopt: Callable[[socket.socket], Awaitable[None]], held: Callable[[], int]
-    ) -> None:
-        """Until it is cancelled. `held` counts the connections that have been adopted and are still open."""
+    async def accept(self, listener: socket.socket, adopt: Adopt) -> None:
+        """Until it is cancelled. `adopt` gets each connection, and what to call when it closes."""
         loop, pause = asyncio.get_running_loop(), None
 
-        def post() -> None:
-            self._counts[self._own], self._times[self._own] = held() + len(self._adopting), monotonic()
-
         async def greet(connection: socket.socket) -> None:
-            with suppress(OSError):  # a TLS handshake that fails
-                await adopt(connection)
+            try:
+                await adopt(connection, partial(self._release, connection))
+            except OSError:
+                self._release(connection)
 
         def step_back(seconds: float) -> None:
             nonlocal pause
@@ -48,10 +52,11 @@ class Turns:
 
         def take() -> None:
             try:
-                post()
                 while not self._is_ahead():
-                    self._adopting.start(greet(listener.accept()[0]))
-                    post()
+                    connection = listener.accept()[0]
+                    self._held.add(connection)
+                    self._post()
+                    self._adopting.start(greet(connection))
                 step_back(_STEP_BACK)
             except (BlockingIOError, ConnectionAbortedError):
                 pass
@@ -62,15 +67,23 @@ class Turns:
         loop.add_reader(listener, take)
         try:
             while True:
-                post()
-                await asyncio.sleep(_POST_EVERY)
+                self._beats.append(monotonic())
+                self._post()
+                await asyncio.sleep(_BEAT)
         finally:
             if pause is not None:
                 pause.cancel()
             loop.remove_reader(listener)
             await self._adopting.close()
 
+    def _post(self) -> None:
+        self._counts[self._own], self._times[self._own] = len(self._held), monotonic()
+
+    def _release(self, connection: socket.socket) -> None:
+        self._held.discard(connection)
+        self._post()
+
     def _is_ahead(self) -> bool:
-        since, own = monotonic() - _BELIEVED_FOR, self._counts[self._own]
+        since, own = self._beats[0], len(self._held)
         fewest = min([count for count, at in zip(self._counts, self._times, strict=True) if at > since], default=own)
         return own > 1 + fewest * 1.125

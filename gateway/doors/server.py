@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
@@ -110,6 +110,15 @@ class _Connection(HttpToolsProtocol):
         self.data_received(b"POST / HTTP/1.1\r\n%b\r\n%b" % (b"".join(framing), rest))
 
 
+class _Adopted(_Connection):
+    __slots__ = ("on_close",)
+    on_close: Callable[[], None]
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self.on_close()
+
+
 class HttpServer(uvicorn.Server):
     def __init__(self, app: Asgi, tls: Tls | None = None) -> None:
         settings: dict[str, Any] = {"interface": "asgi3", "http": _Connection, "ws": "none", "lifespan": "off"}
@@ -123,9 +132,10 @@ class HttpServer(uvicorn.Server):
             settings |= {"ssl_certfile": tls.cert, "ssl_keyfile": tls.key}
         super().__init__(uvicorn.Config(app, **settings))
 
-    async def adopt(self, connection: socket.socket) -> None:
-        """Serves a connection that was accepted elsewhere."""
-        protocol = _Connection(self.config, self.server_state, {})
+    async def adopt(self, connection: socket.socket, on_close: Callable[[], None]) -> None:
+        """Serves a connection that was accepted elsewhere. Raises `OSError` if its TLS handshake fails."""
+        protocol = _Adopted(self.config, self.server_state, {})
+        protocol.on_close = on_close
         await asyncio.get_running_loop().connect_accepted_socket(lambda: protocol, connection, ssl=self.config.ssl)
 
     @property

@@ -42,6 +42,8 @@ def test_a_burst_of_connections_is_spread_over_the_workers(crew_for):
     door = crew_for({})
     with ExitStack() as stack:
         with frozen(*door.workers):  # so that the whole burst waits for whoever wakes first
+            with pytest.raises(httpx.ReadTimeout):  # for longer than one would wait for the other
+                httpx.get(door.url, timeout=0.5)
             for _ in range(100):
                 stack.enter_context(socket.create_connection(("127.0.0.1", httpx.URL(door.url).port)))
         eventually(lambda: sum(connections(door)) == 100)
