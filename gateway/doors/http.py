@@ -93,10 +93,7 @@ class Endpoint:
                 reply.open_ended = True
             if names.VERSION_KEY in request.meta or not (version is None or version in _LEGACY or _is_legacy(request)):
                 call = modern.call_for(request, visitor, reply, over_http=True)
-                try:
-                    fields = modern.result_of((await self._handler(call)).fields, call, request_id)
-                except Fault as fault:
-                    fields = modern.instead_of(fault, call)
+                fields = await modern.answer(self._handler, call, request_id)
             else:
                 is_modern = False
                 if request.method == "initialize":

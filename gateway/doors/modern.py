@@ -6,7 +6,7 @@ from msgspec import Raw
 
 from gateway.doors.requests import MAX_CAPABILITIES, Reply, Request, Visitor, call_of
 from gateway.protocol import jsonrpc, names
-from gateway.protocol.calls import COMPLETE_TYPE, INPUT_REQUIRED, Call, Fields, Notify
+from gateway.protocol.calls import COMPLETE_TYPE, INPUT_REQUIRED, Call, Fields, Handler, Notify
 from gateway.protocol.faults import Code, Fault
 from gateway.protocol.headers import mismatch, unwrap
 from gateway.protocol.jsonrpc import Id, fields_of, members, peek, raw
@@ -68,7 +68,11 @@ def call_for(request: Request, visitor: Visitor, reply: Reply, *, over_http: boo
     return call
 
 
-def result_of(fields: Fields, call: Call, request_id: Id) -> Fields:
+async def answer(handler: Handler, call: Call, request_id: Id) -> Fields:
+    try:
+        fields = (await handler(call)).fields
+    except Fault as fault:
+        return _instead_of(fault, call)
     if "resultType" not in fields:
         fields = {**fields, "resultType": COMPLETE_TYPE}
     if call.method == names.READ_RESOURCE and fields["resultType"] == COMPLETE_TYPE:
@@ -106,7 +110,7 @@ def _notifier(reply: Reply, token: Raw | None, subscription: Id | None) -> Notif
     return notify
 
 
-def instead_of(fault: Fault, call: Call) -> Fields:
+def _instead_of(fault: Fault, call: Call) -> Fields:
     """Two legacy error codes may not reach a modern client."""
     if fault.code == _RESOURCE_NOT_FOUND:
         raise Fault(Code.NO_RESOURCE, fault.message, fault.data) from None

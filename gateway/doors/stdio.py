@@ -88,10 +88,7 @@ class StdioDoor:
             if names.VERSION_KEY in request.meta:
                 running[reply] = request_id  # on stdio both eras cancel by a notification
                 call = modern.call_for(request, self._visitor, reply, over_http=False)
-                try:
-                    fields = modern.result_of((await self._handler(call)).fields, call, request_id)
-                except Fault as fault:
-                    fields = modern.instead_of(fault, call)
+                fields = await modern.answer(self._handler, call, request_id)
             else:
                 fields = await self._conversation.serve(request, self._visitor, reply)
             self._pipes.write(jsonrpc.response(request_id, fields))

@@ -1,7 +1,8 @@
 """One app as a `Handler`: its start, its deadlines, and the watch for its changes."""
 
 import asyncio
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from time import monotonic, time
 from typing import Any, Protocol
@@ -142,13 +143,12 @@ class Link:
                 ask: Handler = self.hop.parked.resume
             else:
                 ask = (not self._closed and self.peer.ready) or await self._reach(call)
-            if call.method == LISTEN:
-                return await self._subscribe(ask, call)
-            with Deadline(seconds):
+            with self._subscription(call) if call.method == LISTEN else Deadline(seconds):
                 try:
                     outcome = await (ask(call) if self._credentials is None else self.authorized(ask, call))
                 except Fault as fault:
-                    if (again := self._again(fault, ask)) is None:
+                    again = self.peer.after(fault, ask) if isinstance(self.peer, HttpPeer) else None
+                    if again is None:
                         raise
                     outcome = await self.authorized(ask := again, call)
                 if kind and "nextCursor" in outcome.fields:
@@ -167,9 +167,6 @@ class Link:
             if app.idle_timeout is not None and call.caller is not NOBODY:
                 self._used = monotonic()
 
-    def _again(self, fault: Fault, asked: Handler) -> Handler | None:
-        return self.peer.after(fault, asked) if isinstance(self.peer, HttpPeer) else None
-
     def late(self, seconds: float, call: Call) -> Fault:
         return self.reported(
             Outage(Reason.TIMEOUT, f"did not answer within {seconds:g} s", delivered=call.delivered), call
@@ -181,16 +178,13 @@ class Link:
             self.failure = time(), (fault.reason if isinstance(fault, Outage) else Reason.ERROR).value, fault.message
         return fault
 
-    async def _subscribe(self, ask: Handler, call: Call) -> Outcome:
+    @contextmanager
+    def _subscription(self, call: Call) -> Iterator[None]:
         """It has no deadline, and is not counted among the calls in flight."""
         self.in_flight -= 1
         self._listening += call.caller is not NOBODY
         try:
-            return await self.authorized(ask, call)
-        except Fault as fault:
-            if (again := self._again(fault, ask)) is None:
-                raise
-            return await self.authorized(again, call)
+            yield
         finally:
             self.in_flight += 1
             self._listening -= call.caller is not NOBODY

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from urllib.parse import quote, urljoin, urlsplit
 
 from gateway.openapi.reading import Document, Unfit, array, table, text
+from gateway.wire.transport import DEFAULT_PORTS
 
 PATH_SAFE = "/%:@!$&'()*+,;="
 VARIABLE = re.compile(r"\{([^{}]*)\}")
-_PORTS = {"http": 80, "https": 443}
 
 
 class NoServer(Unfit):
@@ -36,10 +36,10 @@ def place_of(url: str, relative_to: str = "") -> Place | None:
         host, port = (parts.hostname or "").encode("idna").decode(), parts.port
     except ValueError:
         return None
-    if parts.scheme not in _PORTS or not re.fullmatch(r"[\w.:-]+", host) or parts.username is not None:
+    if parts.scheme not in DEFAULT_PORTS or not re.fullmatch(r"[\w.:-]+", host) or parts.username is not None:
         return None
     origin = f"{parts.scheme}://{f'[{host}]' if ':' in host else host}"
-    origin += "" if port in (None, _PORTS[parts.scheme]) else f":{port}"
+    origin += "" if port in (None, DEFAULT_PORTS[parts.scheme]) else f":{port}"
     return Place(origin, quote(parts.path, safe=PATH_SAFE), quote(parts.query, safe=PATH_SAFE + "?"))
 
 

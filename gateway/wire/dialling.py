@@ -13,9 +13,8 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from aiohappyeyeballs import start_connection
 
-from gateway.wire.transport import NotSent
+from gateway.wire.transport import DEFAULT_PORTS, NotSent
 
-_PORTS = {"http": 80, "https": 443}
 _NEXT_ADDRESS_AFTER = 0.25  # RFC 8305
 
 
@@ -58,7 +57,7 @@ async def to_origin(url: SplitResult, protocol: asyncio.Protocol) -> Line:
 
 async def _connect(url: SplitResult, protocol: asyncio.Protocol) -> asyncio.Transport:
     loop = asyncio.get_running_loop()
-    addresses = await loop.getaddrinfo(url.hostname, url.port or _PORTS[url.scheme], type=socket.SOCK_STREAM)
+    addresses = await loop.getaddrinfo(url.hostname, url.port or DEFAULT_PORTS[url.scheme], type=socket.SOCK_STREAM)
     connected = await start_connection(addresses, happy_eyeballs_delay=_NEXT_ADDRESS_AFTER)
     return (await loop.create_connection(lambda: protocol, sock=connected))[0]
 
@@ -92,7 +91,7 @@ def _proxy_for(url: SplitResult) -> SplitResult | None:
         return None
     with suppress(ValueError):
         proxy = urlsplit(named if "://" in named else f"http://{named}")
-        if proxy.scheme in _PORTS and proxy.hostname and proxy.port != 0:
+        if proxy.scheme in DEFAULT_PORTS and proxy.hostname and proxy.port != 0:
             return proxy
     raise NotSent("cannot connect: the proxy in the door's environment is not an http or https URL")
 

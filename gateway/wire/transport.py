@@ -5,6 +5,8 @@ import ssl
 from collections.abc import AsyncIterator
 from typing import NamedTuple, Protocol
 
+DEFAULT_PORTS = {"http": 80, "https": 443}
+
 
 class BadFraming(Exception):
     """The peer's bytes break the format or a limit."""
