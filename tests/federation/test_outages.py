@@ -47,6 +47,18 @@ def test_an_app_that_fails_is_named_and_the_others_are_listed(trio, move, reason
     assert door.names() == ["z", "a", "m"]
 
 
+@pytest.mark.parametrize("depth", [500, 5_000, 100_000])
+def test_no_depth_of_nesting_reaches_a_client_or_goes_unreported(trio, depth):
+    door, _, alpha, _ = trio
+    nest = b"[" * depth + b"]" * depth
+    alpha.on["tools/list"] = moves.result(b'{"tools":[{"name":"a","inputSchema":{"type":"object","x":%b}}]}' % nest)
+    listed = door.list()
+    withheld = [(entry["app"], entry["name"]) for entry in listed["_meta"].get("fleetdoor/withheld", [])]
+    assert names(listed) == ["z", "m"]
+    # How deep the parser reads, and so which of the two it is, depends on the version of Python.
+    assert (outages(listed), withheld) in (({"alpha": "garbage"}, []), ({}, [("alpha", "a")]))
+
+
 def test_an_app_that_is_down_is_named_until_it_is_up(puppet, door_for):
     down = {transport: puppet(transport, transport=transport, listening=False) for transport in ("unix", "tcp", "tls")}
     apps = {name: app.config for name, app in down.items()} | {"up": puppet("up").config}
