@@ -178,7 +178,7 @@ class Fleet:
         return asked
 
     async def _discover(self, call: Call) -> Outcome:
-        known = [(member.name, member.app.instructions.strip()) for member in self._within(call.scope)]
+        known = [(member.name, member.app.instructions_for(call).strip()) for member in self._within(call.scope)]
         instructions = "\n\n".join(f"## {name}\n{text}" for name, text in known if text)
         fields = fields_of(
             supportedVersions=[names.MODERN, *names.LEGACY],

@@ -27,7 +27,7 @@ async def is_modern(modern: Modern, hop: Hop, call: Call) -> bool:
         return False
     if names.MODERN not in peek(greeting.get("supportedVersions"), list[str], []):
         return False
-    hop.learn(greeting)
+    hop.learn(greeting, call)
     return True
 
 

@@ -13,11 +13,12 @@ from gateway.links.channel import Exchange
 from gateway.links.parent import Parent
 from gateway.links.parked import Parked
 from gateway.protocol import headers
-from gateway.protocol.calls import NO_CAPABILITIES, Call, Change, Fields
+from gateway.protocol.calls import NO_CAPABILITIES, NOBODY, Call, Caller, Change, Fields
 from gateway.protocol.events import Recorder
 from gateway.protocol.jsonrpc import Message, members, peek
 from gateway.protocol.names import CHANGE_FLAGS, LOG, LOG_LEVELS, PROGRESS, VIA_KEY
 from gateway.runtime.chores import Chores
+from gateway.runtime.recent import Recent
 from gateway.supervisor.children import Nursery
 from gateway.supervisor.output import Output
 
@@ -53,7 +54,8 @@ class Hop:
         self.parked = Parked(config.server.question_timeout)
         self.output = Output(name, self.redact)
         self.capabilities: Fields = {}
-        self.instructions = ""
+        self.own_instructions: Recent[tuple[Caller, bytes], str] = Recent(config.server.max_sessions)
+        self.common_instructions: str | None = None  # None until the app has been met with no caller
         self.rested = False  # stopped for being idle: its lists are what they were, so its waking is no news
         self.greeted = asyncio.Event()
         self._forwarded = [header.lower().encode() for header in self.app.forward_headers]
@@ -76,10 +78,16 @@ class Hop:
     def _via_line(self, via: tuple[str, ...]) -> bytes:
         return headers.line(headers.VIA, ",".join((*self.door.ancestors, *via, self.door.id)).encode())
 
-    def learn(self, greeting: Fields) -> None:
-        """Takes the app's answer to `server/discover` or `initialize`."""
+    def learn(self, greeting: Fields, call: Call) -> None:
+        """Takes the app's answer to `server/discover` or `initialize`. Its instructions may be for this caller only."""
         self.capabilities = members(greeting.get("capabilities"))
-        self.instructions = peek(greeting.get("instructions"), str, "")
+        instructions, audience = peek(greeting.get("instructions"), str, ""), (call.caller, self.forwarded(call))
+        if call.caller is NOBODY:
+            self.common_instructions = instructions
+        elif instructions == (self.common_instructions or ""):
+            self.own_instructions.pop(audience, None)
+        else:
+            self.own_instructions.put(audience, instructions)
         self.greeted.set()
 
     def offers(self, capability: str, feature: str) -> bool:

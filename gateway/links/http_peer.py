@@ -98,10 +98,19 @@ class HttpPeer:
         self._era = self._modern if modern else self._legacy
         return self._era
 
+    async def greet_again(self, call: Call) -> Outcome:
+        if self._era is self._modern:
+            await is_modern(Modern(self._channel, self._hop), self._hop, call)
+        elif self._era == self._in_session:
+            await self._session_for(call).session.greet_again(call)
+        return Outcome({})
+
     async def _in_session(self, call: Call) -> Outcome:
+        return await self._session_for(call).request(call)
+
+    def _session_for(self, call: Call) -> Legacy:
         key = (call.caller, told(bytes(call.capabilities)), self._hop.forwarded(call))
-        legacy = self._sessions.use(key) or self._sessions.put(key, self._new_session(key[1]))
-        return await legacy.request(call)
+        return self._sessions.use(key) or self._sessions.put(key, self._new_session(key[1]))
 
     def _new_session(self, capabilities: bytes) -> Legacy:
         if len(self._sessions) >= self._hop.config.server.max_sessions:  # whoever holds the most makes room

@@ -90,9 +90,9 @@ class Link:
         self._closed = False
         self._used = monotonic()
 
-    @property
-    def instructions(self) -> str:
-        return self.hop.instructions
+    def instructions_for(self, call: Call) -> str:
+        hop = self.hop
+        return hop.own_instructions.get((call.caller, hop.forwarded(call)), hop.common_instructions or "")
 
     def start(self) -> None:
         if self.hop.door.parent is not None:
@@ -103,6 +103,8 @@ class Link:
             if self.keeper is not None:
                 self.keeper.launch()
             self._chores.start(self._greet())
+        if isinstance(self.peer, HttpPeer):
+            self._chores.start(self._greet_after_a_caller())
 
     async def wake(self, call: Call) -> None:
         await self._reach(call)
@@ -132,7 +134,15 @@ class Link:
                 await keeper.stop()
 
     async def _greet(self) -> None:
-        await self.request(Call(names.DISCOVER, NOBODY))
+        call = Call(names.DISCOVER, NOBODY)
+        if greeting := (await self.request(call)).fields:  # there is none if the link has just learnt it
+            self.hop.learn(greeting, call)
+
+    async def _greet_after_a_caller(self) -> None:
+        """An app that was lazy or down is first met as a caller, whose instructions the others may not have."""
+        await self.hop.greeted.wait()
+        if self.hop.own_instructions and self.hop.common_instructions is None:
+            await self._greet()
 
     async def request(self, call: Call) -> Outcome:
         app, kind = self.hop.app, LISTS.get(call.method)
@@ -147,8 +157,7 @@ class Link:
                 try:
                     outcome = await (ask(call) if self._credentials is None else self.authorized(ask, call))
                 except Fault as fault:
-                    again = self.peer.after(fault, ask) if isinstance(self.peer, HttpPeer) else None
-                    if again is None:
+                    if (again := await self._another_way(fault, ask, call)) is None:
                         raise
                     outcome = await self.authorized(ask := again, call)
                 if kind and "nextCursor" in outcome.fields:
@@ -166,6 +175,16 @@ class Link:
             self.in_flight -= 1
             if app.idle_timeout is not None and call.caller is not NOBODY:
                 self._used = monotonic()
+
+    async def _another_way(self, fault: Fault, asked: Handler, call: Call) -> Handler | None:
+        """The app may have changed since it was met: its era, or what it offers."""
+        if isinstance(self.peer, HttpPeer):
+            if (again := self.peer.after(fault, asked)) is not None:
+                return again
+            if (kind := LISTS.get(call.method)) and self._belies_greeting(kind, fault):
+                with suppress(Fault):
+                    await self.authorized(self.peer.greet_again, call)
+        return None
 
     def late(self, seconds: float, call: Call) -> Fault:
         return self.reported(
@@ -203,6 +222,12 @@ class Link:
         finally:
             call.delivered |= asked.delivered
         return await self.authorized(ask, call, retried=True)
+
+    def _belies_greeting(self, kind: Kind, fault: Fault) -> bool:
+        """Whether the app lacks a list that it declared, or fails at one that it did not."""
+        if fault.judged or not (isinstance(fault, AppError) and self.hop.capabilities):
+            return False
+        return (fault.kind is Code.NO_METHOD) != self._has_none(kind, fault)
 
     def _has_none(self, kind: Kind, fault: Fault) -> bool:
         app = self.hop.app

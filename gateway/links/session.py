@@ -57,6 +57,12 @@ class Session:
                 raise Outage(Reason.UNREACHABLE, "lost its session")
             self._greeted = True
 
+    async def greet_again(self, call: Call) -> None:
+        """An app that keeps no session may have been replaced unnoticed."""
+        async with self._opening:
+            if self.is_open and not (self.has_id or self.channel.shared):
+                await self._shake_hands(background(call))
+
     async def _shake_hands(self, call: Call) -> None:
         params = {"protocolVersion": names.LEGACY[0], "capabilities": self._capabilities, "clientInfo": names.DOOR_INFO}
         try:
@@ -72,7 +78,7 @@ class Session:
         if session_id:
             self.has_id = True
             self._lines += headers.line(b"Mcp-Session-Id", session_id)
-        self._hop.learn(greeting)
+        self._hop.learn(greeting, call)
         if self.channel.shared:
             await self.attend()
         try:

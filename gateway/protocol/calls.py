@@ -165,8 +165,7 @@ class App(Protocol):
     name: str
     prefix: str
 
-    @property
-    def instructions(self) -> str: ...
+    def instructions_for(self, call: Call) -> str: ...
 
     def watch(self) -> "Event":
         """Starts to report the app's changes. The event is set when the watch is in place, or cannot be."""

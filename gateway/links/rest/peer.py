@@ -100,7 +100,7 @@ class RestPeer:
         offer = await self._offers.read(call)
         await self.confirm(offer.base, call)
         if call.method == names.DISCOVER:
-            self._hop.learn(_GREETING)
+            self._hop.learn(_GREETING, call)
         return Outcome(dict(_GREETING if call.method == names.DISCOVER else offer.listing))
 
     async def _call(self, call: Call) -> Fields:
