@@ -33,7 +33,8 @@ HOP_HEADERS = frozenset(
 )
 
 _SOUND_ID = re.compile(rb"[\w.:/+=-]{1,100}")
-_NUMBER = re.compile(r"-?[0-9]{1,100}(\.[0-9]{1,100})?([eE][+-]?[0-9]{1,2})?")
+_NUMBER = re.compile(r"-?[0-9]{1,400}(\.[0-9]{1,400})?([eE][+-]?[0-9]{1,3})?")
+_MAX_DIGITS = 325  # any double fits, and however it is then spelled, it still matches `_NUMBER`
 _PLAIN = re.compile(r"(?:[!-~](?:[ -~]*[!-~])?)?")
 _WRAPPED = re.compile(rb"=\?base64\?(.*)\?=")
 _PRINTABLE = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in "%,")
@@ -88,6 +89,8 @@ def _number(text: str | None) -> Decimal | None:
     if not _NUMBER.fullmatch(text or ""):
         return None
     number = Decimal(text or "")
+    if abs(number.adjusted()) >= _MAX_DIGITS or len(number.as_tuple().digits) > _MAX_DIGITS:
+        return None
     return Decimal(int(number)) if number == number.to_integral_value() else number  # 42.0 and 1e2 are integers
 
 

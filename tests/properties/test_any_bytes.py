@@ -26,6 +26,10 @@ HARD = [
     (invariants.ticket, b"1e999"),
     (invariants.mirror, b"1_0"),
     (invariants.mirror, b"1e99999999999999999999"),
+    (invariants.mirror, b"23e99"),
+    (invariants.mirror, b"0.015e-99"),
+    (invariants.mirror, b"9" * 325 + b"e1"),
+    (invariants.mirror, b"0." + b"9" * 325 + b"e-5"),
 ]
 
 

@@ -86,6 +86,15 @@ def test_a_name_outside_ascii_is_wrapped_for_the_app(puppet, door_for, connect):
     assert app.received("tools/call")[0].headers["mcp-name"] == wrapped("größe")
 
 
+def test_the_largest_and_smallest_doubles_are_mirrored(puppet, door_for):
+    shard = {"type": "integer", "x-mcp-header": "Shard"}
+    app = puppet(tool("t", inputSchema={"type": "object", "properties": {"shard": shard}}))
+    door = door_for({"app": app.config})
+    for number in (1e308, 5e-324):
+        door.call("t", {"shard": number}, headers={"Mcp-Param-Shard": repr(number)})
+    assert [call.headers["mcp-param-shard"] for call in app.received("tools/call")] == ["1" + "0" * 308, "5E-324"]
+
+
 def test_a_tool_with_an_unlawful_header_annotation_is_withheld(puppet, door_for):
     def annotated(name, **properties):
         return tool(name, inputSchema={"type": "object", "properties": properties})
