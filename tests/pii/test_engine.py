@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from gateway.pii import Engine, ForeignToken
 from tests.pii import evaluate, throughput
+from tests.wire.chunks import seeded
 
 KEY = bytes(range(64))
 PATTERNS = {"EMPLOYEE": r"\bEMP-\d{6}\b", "CASE": r"^C/\d+$", "NOTE": r"née [^;]+"}
@@ -241,7 +242,7 @@ VALUES = st.recursive(
 DISGUISES = st.sampled_from([b"", b"@", b"P", b"/", b"_", b'\\"', b"\\\\"])
 
 
-@settings(max_examples=500, deadline=None)
+@settings(seeded, max_examples=500)
 @example('{"name":[\\5', True, b"")
 @example("\\u005bpii_email_", True, b"\\\\")
 @given(VALUES, st.booleans(), DISGUISES)
