@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tests.bench import BenchError, client, payloads
 from tests.bench.rig import ROOT, Process, free_port, program
+from tests.scale.services import nginx_command
 
 FLEETDOOR = Path(sys.executable).with_name("fleetdoor")
 FASTMCP_VERSION = "4.2.12"
@@ -98,9 +99,8 @@ def door(rig, apps, **overrides):
 def nginx(rig, app):
     prefix, port = rig.path("nginx"), free_port()
     prefix.mkdir()
-    config = prefix / "nginx.conf"
-    config.write_text(NGINX_CONFIG.format(socket=app.entry["socket"], port=port))
-    process = rig.start("nginx", [program("nginx"), "-p", prefix, "-c", config, "-e", "stderr"], rig.front_core)
+    settings = NGINX_CONFIG.format(socket=app.entry["socket"], port=port)
+    process = rig.start("nginx", nginx_command(program("nginx"), prefix, settings), rig.front_core)
     process.wait_until(lambda: client.is_listening(port))
     return Front(process, port, [app])
 

@@ -1,5 +1,6 @@
 """Valkey, PostgreSQL and nginx, each on a port and in a directory of its own."""
 
+import grp
 import itertools
 import os
 import pwd
@@ -140,6 +141,14 @@ class Postgres(Service):
         return self.url(name)
 
 
+def nginx_command(nginx, directory, settings):
+    config = directory / "nginx.conf"
+    # As root it looks up the account that it was built for, and conda-forge's names a group that Debian lacks.
+    account = f"user root {grp.getgrgid(0).gr_name};" if os.geteuid() == 0 else ""
+    config.write_text(account + settings)
+    return [nginx, "-p", directory, "-c", config, "-e", "stderr"]
+
+
 class Nginx(Service):
     """Takes its upstreams in turn, with no stickiness."""
 
@@ -147,9 +156,8 @@ class Nginx(Service):
         self._servers = " ".join(f"server {address};" for address in addresses)
 
     def command(self):
-        config = self.directory / "nginx.conf"
-        config.write_text(_NGINX.replace("SERVERS", self._servers).replace("PORT", str(self.port)))
-        return [program("nginx", "nginx"), "-p", self.directory, "-c", config, "-e", "stderr"]
+        settings = _NGINX.replace("SERVERS", self._servers).replace("PORT", str(self.port))
+        return nginx_command(program("nginx", "nginx"), self.directory, settings)
 
     @property
     def url(self):
