@@ -20,18 +20,8 @@ BASE_CONFIG = {
     "audit": {"enabled": False},
 }
 
-NGINX_CONFIG = """
-daemon off;
-master_process off;  # the one process is the one worker
-pid nginx.pid;
-events {{ worker_connections 4096; }}
-http {{
+NGINX_PROXY = """
     access_log off;
-    client_body_temp_path body;
-    proxy_temp_path proxy;
-    fastcgi_temp_path fastcgi;
-    uwsgi_temp_path uwsgi;
-    scgi_temp_path scgi;
     keepalive_requests 100000000;
     upstream app {{
         server unix:{socket};
@@ -47,7 +37,6 @@ http {{
             proxy_max_temp_file_size 0;
         }}
     }}
-}}
 """
 
 
@@ -99,8 +88,9 @@ def door(rig, apps, **overrides):
 def nginx(rig, app):
     prefix, port = rig.path("nginx"), free_port()
     prefix.mkdir()
-    settings = NGINX_CONFIG.format(socket=app.entry["socket"], port=port)
-    process = rig.start("nginx", nginx_command(program("nginx"), prefix, settings), rig.front_core)
+    http = NGINX_PROXY.format(socket=app.entry["socket"], port=port)
+    command = nginx_command(program("nginx"), prefix, http, events="worker_connections 4096;")
+    process = rig.start("nginx", command, rig.front_core)
     process.wait_until(lambda: client.is_listening(port))
     return Front(process, port, [app])
 

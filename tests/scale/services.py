@@ -19,19 +19,25 @@ from tests.outside.tools import program
 from tests.puppet.process import alive
 from tests.scale.crew import frozen
 
+# One process in the foreground, which writes only in its own directory.
 _NGINX = """
+{account}
 daemon off;
 master_process off;
 pid nginx.pid;
-events {}
-http {
-    log_format upstreams $upstream_addr;
-    access_log served.log upstreams;
+events {{ {events} }}
+http {{
     client_body_temp_path body;
     proxy_temp_path proxy;
     fastcgi_temp_path fastcgi;
     uwsgi_temp_path uwsgi;
     scgi_temp_path scgi;
+    {http}
+}}
+"""
+_BALANCER = """
+    log_format upstreams $upstream_addr;
+    access_log served.log upstreams;
     upstream doors { SERVERS }
     server {
         listen 127.0.0.1:PORT;
@@ -42,7 +48,6 @@ http {
             proxy_buffering off;
         }
     }
-}
 """
 
 
@@ -141,11 +146,11 @@ class Postgres(Service):
         return self.url(name)
 
 
-def nginx_command(nginx, directory, settings):
+def nginx_command(nginx, directory, http, events=""):
     config = directory / "nginx.conf"
     # As root it looks up the account that it was built for, and conda-forge's names a group that Debian lacks.
     account = f"user root {grp.getgrgid(0).gr_name};" if os.geteuid() == 0 else ""
-    config.write_text(account + settings)
+    config.write_text(_NGINX.format(account=account, events=events, http=http))
     return [nginx, "-p", directory, "-c", config, "-e", "stderr"]
 
 
@@ -156,8 +161,8 @@ class Nginx(Service):
         self._servers = " ".join(f"server {address};" for address in addresses)
 
     def command(self):
-        settings = _NGINX.replace("SERVERS", self._servers).replace("PORT", str(self.port))
-        return nginx_command(program("nginx", "nginx"), self.directory, settings)
+        http = _BALANCER.replace("SERVERS", self._servers).replace("PORT", str(self.port))
+        return nginx_command(program("nginx", "nginx"), self.directory, http)
 
     @property
     def url(self):
